@@ -1,0 +1,123 @@
+// The storage stages for compressed sparse rows.
+#pragma once
+
+#include "../kernels.hpp"
+#include "elementary.hpp"
+#include "reading.hpp"
+
+namespace gdfast {
+namespace {
+
+template <class Cell, class Position, Reading reading>
+struct Sparse {
+    const Cell* values;
+    const Position *columns, *row_starts;
+    const double *shift, *scale;
+
+    explicit Sparse(const Matrix& X)
+        : values(static_cast<const Cell*>(X.values)),
+          columns(static_cast<const Position*>(X.indices)),
+          row_starts(static_cast<const Position*>(X.row_starts)),
+          shift(X.shift),
+          scale(X.scale) {}
+
+    GDFAST_INLINE double cell(Index entry) const {
+        const Index column = columns[entry];
+        return read_cell<reading>(static_cast<double>(values[entry]), shift, scale,
+                                  [column](const double* by) { return by[column]; });
+    }
+
+    // A shuffled row takes two trips to memory: for where it starts, then for its entries.
+    GDFAST_INLINE void prefetch_row(const Block& block, Index i) const {
+        constexpr Index rows_ahead = 8, most_entries = 256;
+        if (block.picks) prefetch(address_of(row_starts + block.picks[i + 3 * rows_ahead]));
+        const Index row = block.picks ? block.picks[i + rows_ahead] : block.first + i;
+        const Index skip = block.picks ? 0 : most_entries;
+        const Index start = row_starts[row] + skip;
+        const Index last = min<Index>(row_starts[row + 1] + skip, start + most_entries) - 1;
+        const auto fetch = [&](const void* array, Index size) {
+            for (Index byte = start * size; byte < last * size; byte += cache_line) {
+                prefetch(address_of(array, byte));
+            }
+            prefetch(address_of(array, last * size));
+        };
+        fetch(values, sizeof(Cell));
+        fetch(columns, sizeof(Position));
+    }
+
+    static void score(const Matrix& matrix, const Block& rows, const Panel& coef,
+                      const Panel& scores) {
+        const Sparse X(matrix);
+        const Block block = rows;
+        for (Index c = 0; c < coef.count; ++c) {
+            const double* weights = coef.values + c * coef.stride;
+            double* z = scores.values + c * scores.stride;
+            for (Index i = 0; i < block.count; ++i) {
+                if (c == 0) X.prefetch_row(block, i);
+                const Index row = row_number(block, i), stop = X.row_starts[row + 1];
+                double sums[4] = {};
+                Index entry = X.row_starts[row];
+                for (; entry + 4 <= stop; entry += 4) {
+                    GDFAST_UNROLL
+                    for (int k = 0; k < 4; ++k) {
+                        sums[k] += X.cell(entry + k) * weights[X.columns[entry + k]];
+                    }
+                }
+                for (; entry < stop; ++entry) sums[0] += X.cell(entry) * weights[X.columns[entry]];
+                z[i] = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+            }
+        }
+    }
+
+    template <bool with_norm>
+    static GDFAST_INLINE void scatter(const Matrix& matrix, const Block block, const Panel& factors,
+                                      const Panel& sums, double* squares) {
+        const Sparse X(matrix);
+        for (Index c = 0; c < sums.count; ++c) {
+            double* to = sums.values + c * sums.stride;
+            const double* factor_of = factors.values + c * factors.stride;
+            double growth = 0.0;
+            for (Index i = 0; i < block.count; ++i) {
+                const Index row = row_number(block, i), stop = X.row_starts[row + 1];
+                const double factor = factor_of[i];
+                _Pragma("GCC unroll 4")
+                for (Index entry = X.row_starts[row]; entry < stop; ++entry) {
+                    double& sum = to[X.columns[entry]];
+                    const double before = sum, change = factor * X.cell(entry);
+                    sum = before + change;
+                    if constexpr (with_norm) growth += change * (before + sum);
+                }
+            }
+            if constexpr (with_norm) squares[c] += growth;
+        }
+    }
+
+    static void accumulate(const Matrix& X, const Block& block, const Panel& factors,
+                           const Panel& sums) {
+        scatter<false>(X, block, factors, sums, nullptr);
+    }
+
+    static void accumulate_with_norm(const Matrix& X, const Block& block, const Panel& factors,
+                                     const Panel& sums, double* squares) {
+        scatter<true>(X, block, factors, sums, squares);
+    }
+
+    static void pack(const Matrix& matrix, const Block& block, const double* roots,
+                     const Panel& packed) {
+        const Sparse X(matrix);
+        for (Index i = 0; i < block.count; ++i) {
+            double* to = packed.values + i * packed.stride;
+            for (Index j = 0; j < packed.stride; j += lanes) store(to + j, Vector{});
+            const Index row = row_number(block, i);
+            for (Index entry = X.row_starts[row]; entry < X.row_starts[row + 1]; ++entry) {
+                to[X.columns[entry]] += roots[i] * X.cell(entry);
+            }
+            to[matrix.columns] = roots[i];
+        }
+    }
+
+    static constexpr StorageStages stages{score, accumulate, accumulate_with_norm, pack};
+};
+
+}  // namespace
+}  // namespace gdfast

@@ -1,0 +1,63 @@
+// The rows of each batch: in order, or shuffled afresh each epoch.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "workspace.hpp"
+
+namespace gdfast {
+
+class RowOrder {
+  public:
+    RowOrder(const Kernels& kernels, Index rows, Index batch_size,
+             std::optional<std::uint64_t> seed)
+        : kernels_(kernels), seed_(seed) {
+        shuffle_.rows = rows;
+        if (!seed) return;
+        const int bits = 64 - __builtin_clzll(static_cast<std::uint64_t>(rows));
+        shuffle_.low_bits = static_cast<std::uint32_t>(std::max(1, bits / 2));
+        shuffle_.high_count = static_cast<std::uint32_t>(((rows - 1) >> shuffle_.low_bits) + 1);
+        window_ = std::min(rows, divide_up(least_window, batch_size) * batch_size);
+        picks_.resize(static_cast<std::size_t>(window_ + lookahead));
+    }
+
+    void start_epoch(Index epoch) {
+        if (!seed_) return;
+        const std::uint64_t stream = mix(mix(*seed_) + static_cast<std::uint64_t>(epoch));
+        for (std::uint64_t round = 0; round < shuffle_rounds; ++round) {
+            shuffle_.keys[round] = static_cast<std::uint32_t>(mix(stream + round) >> 32);
+        }
+        start_ = stop_ = 0;
+    }
+
+    // Within an epoch, call it for consecutive batches.
+    Block batch(Index first, Index count) {
+        if (!seed_) return {first, nullptr, count};
+        if (first >= stop_) {
+            start_ = first;
+            stop_ = first + window_;
+            const Index known = std::min(window_ + lookahead, shuffle_.rows - first);
+            kernels_.shuffle(shuffle_, first, known, picks_.data());
+        }
+        return {first, picks_.data() + (first - start_), count};
+    }
+
+  private:
+    // SplitMix64's output function.
+    static std::uint64_t mix(std::uint64_t value) {
+        value += 0x9E3779B97F4A7C15;
+        value = (value ^ (value >> 30)) * 0xBF58476D1CE4E5B9;
+        value = (value ^ (value >> 27)) * 0x94D049BB133111EB;
+        return value ^ (value >> 31);
+    }
+
+    static constexpr Index least_window = 1024;
+    const Kernels& kernels_;
+    std::optional<std::uint64_t> seed_;
+    Shuffle shuffle_{};
+    Index window_ = 0, start_ = 0, stop_ = 0;
+    std::vector<Index> picks_;
+};
+
+}  // namespace gdfast

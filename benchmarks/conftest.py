@@ -1,0 +1,77 @@
+"""The `timed` fixture, through which every figure reaches the report."""
+
+import time
+
+import pytest
+from harness import Entry
+
+#: A contender is repeated until it has had this long, within these numbers of rounds.
+_SECONDS, _LEAST_ROUNDS, _MOST_ROUNDS = 1.5, 3, 300
+#: One round is enough for a contender this slow.
+_SLOW_SECONDS = 4.0
+#: OpenBLAS's threads spin after a call, and would slow whoever is timed next.
+_SETTLING_SECONDS = 0.2
+
+
+@pytest.fixture
+def timed(benchmark, request):
+    """``timed(work, contender, function, check)`` records the best time of ``function()``.
+
+    `check` is given each timed run's result. It returns None if that is right, and otherwise says
+    what is wrong: gdfast then fails the benchmark, and a peer is reported but not counted.
+    A contender's name starts with "gdfast" if it is ours; plain "gdfast" is the one that the
+    work's targets are about.
+    """
+
+    def run(work, contender, function, check, note=""):
+        faults, results = [], []
+
+        def call():
+            results.append(function())
+
+        def verify():
+            while results:
+                faults.append(check(results.pop()))
+
+        time.sleep(_SETTLING_SECONDS)
+        started = time.perf_counter()
+        benchmark.group = work.name
+        if contender.startswith("gdfast") or work.warms_peers:
+            call()  # compiles, imports and fills the caches
+            started = time.perf_counter()
+        call()
+        first = time.perf_counter() - started
+        if first > _SLOW_SECONDS:
+            benchmark.pedantic(lambda: None, rounds=1)
+            benchmark.extra_info["seconds"] = first
+        else:
+            rounds = int(min(max(_SECONDS / first, _LEAST_ROUNDS), _MOST_ROUNDS))
+            benchmark.pedantic(call, setup=verify, rounds=rounds)
+        verify()
+        fault = next(filter(None, faults), "")
+        benchmark.extra_info.update(Entry(work, contender, fault, note).as_json())
+        assert not (fault and contender.startswith("gdfast")), fault
+
+    return run
+
+
+@pytest.fixture
+def absent(benchmark):
+    """``absent(work, contender)`` reports a peer that is not installed."""
+
+    def run(work, contender):
+        benchmark.pedantic(lambda: None, rounds=1)
+        benchmark.extra_info.update(Entry(work, contender, "absent").as_json())
+
+    return run
+
+
+@pytest.fixture
+def measured(benchmark):
+    """``measured(section, name, value, target, is_met)`` reports a figure that is not a race."""
+
+    def run(section, name, value, target, is_met):
+        benchmark.pedantic(lambda: None, rounds=1)
+        benchmark.extra_info["figure"] = [section, name, value, target, bool(is_met)]
+
+    return run

@@ -1,0 +1,201 @@
+"""What a backend is: passes over one block of rows in memory, and the update loop."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from gdfast._inputs.sparse import row_range
+from gdfast._types import Array, Indices, Matrix, Table
+from gdfast.losses import Loss
+from gdfast.optimizers import Optimizer
+
+#: A block of packed rows has this many cells, and at least this many rows to keep BLAS busy.
+_PACKED_CELLS, _PACKED_ROWS = 1 << 18, 1024
+
+
+class Dataset(NamedTuple):
+    """Checked arrays. Model column ``c`` reads column ``c % columns`` of y and of the offset."""
+
+    X: Matrix
+    y: Table | None = None
+    weight: Array | None = None
+    offset: Table | None = None
+
+    @property
+    def layout(self) -> str:
+        X = self.X
+        if not isinstance(X, np.ndarray):
+            return "sparse"
+        return "rows" if X.strides[1] == X.itemsize or X.shape[1] == 1 else "columns"
+
+    def take(self, rows: slice | Indices) -> "Dataset":
+        """A slice shares memory; a list of rows is a copy."""
+        X = row_range(self.X, rows.start, rows.stop) if isinstance(rows, slice) else self.X[rows]
+        y, weight, offset = (None if table is None else table[rows] for table in self[1:])
+        return Dataset(X, y, weight, offset)
+
+
+class LossCall(NamedTuple):
+    loss: Loss
+    #: Adjacent model columns that share one softmax; otherwise 1.
+    classes: int
+    #: The shape and the smoothing width, for each model column.
+    parameters: Array
+
+
+class Method(NamedTuple):
+    """Everything about an update step but its rate."""
+
+    loss: LossCall
+    rule: Optimizer
+    #: For each model column: a factor on the rate, then `Optimizer.settings`.
+    rule_settings: Array
+    #: l1, then l2, for each feature.
+    penalties: Array | None
+    fit_intercept: bool
+    batch_size: int
+    shuffle_seed: int | None
+
+
+@dataclass(frozen=True)
+class State:
+    """All that the update loop carries from step to step. Each array has a row a model column."""
+
+    step: int
+    weights: Array
+    #: The first moments, then the second.
+    moments: Array
+    #: The epoch's loss so far; a pending factor on the coefficients and their sum of squares,
+    #: for lazy l2; and ``1 - decay**t`` for the two moments.
+    carry: Array
+
+    @classmethod
+    def at(cls, weights: Array) -> "State":
+        carry = np.zeros((len(weights), 5))
+        carry[:, 1] = 1.0
+        return cls(0, weights, np.zeros((2, *weights.shape)), carry)
+
+    def after(self, steps: int) -> "State":
+        """A copy for `descend` to write to."""
+        return State(self.step + steps, self.weights.copy(), self.moments.copy(), self.carry.copy())
+
+    def current_weights(self) -> Array:
+        weights = self.weights.copy()
+        weights[:, :-1] *= self.carry[:, 1:2]
+        return weights
+
+    def columns(self, which: slice) -> "State":
+        return replace(
+            self,
+            weights=self.weights[which],
+            moments=self.moments[:, which],
+            carry=self.carry[which],
+        )
+
+
+class Records(NamedTuple):
+    """Arrays for `descend` to fill: an entry for each epoch that ends, and each model column."""
+
+    loss: Array
+    weights: Array | None
+    #: Of the mean loss without penalties, for batch descent only.
+    gradients: Array | None
+
+
+class Backend(ABC):
+    """Weights have a row for each model column: the coefficients, then the intercept."""
+
+    name: ClassVar[str]
+    #: Nanoseconds that an update step costs whatever its size.
+    step_overhead: ClassVar[float]
+
+    def __init__(self, data: Dataset, threads: int) -> None:
+        self.data = data
+        self.threads = threads
+        self.rows: int = data.X.shape[0]
+        self.columns: int = data.X.shape[1]
+        self.layout = data.layout
+        self.shift: Array | None = None
+        self.scale: Array | None = None
+
+    @classmethod
+    def describe(cls) -> str:
+        return cls.name
+
+    def on(self, data: Dataset) -> Self:
+        """The same backend, shift and scale on other rows."""
+        other = type(self)(data, self.threads)
+        if self.shift is None or self.scale is None:
+            return other
+        return other._read_as(self.shift, self.scale)
+
+    def standardised(self, shift: Array, scale: Array) -> Self:
+        """A view in which each stored cell reads as ``(x - shift) * scale``."""
+        return (self._without_duplicates or self)._read_as(shift, scale)
+
+    def _read_as(self, shift: Array, scale: Array) -> Self:
+        view = object.__new__(type(self))
+        vars(view).update(vars(self), shift=shift, scale=scale)
+        return view
+
+    @cached_property
+    def _without_duplicates(self) -> Self | None:
+        # Squaring or shifting the entries of a cell one by one would be wrong.
+        if self.layout != "sparse" or self.data.X.has_canonical_format:
+            return None
+        X = self.data.X.copy()
+        X.sum_duplicates()
+        return self.on(self.data._replace(X=X))
+
+    def pieces(self, most_rows: int) -> Iterator[Self]:
+        if self.rows <= most_rows:
+            yield self
+            return
+        for start in range(0, self.rows, most_rows):
+            yield self.on(self.data.take(slice(start, min(start + most_rows, self.rows))))
+
+    def packed_blocks(self, picks: Indices | None, row_weights: Array | None) -> Iterator[Array]:
+        """`pack`, a bounded block at a time. None picks every row."""
+        count = self.rows if picks is None else len(picks)
+        size = max(_PACKED_ROWS, _PACKED_CELLS // (self.columns + 1))
+        for start in range(0, count, size):
+            block = slice(start, min(start + size, count))
+            yield self.pack(
+                np.arange(block.start, block.stop) if picks is None else picks[block],
+                None if row_weights is None else row_weights[block],
+            )
+
+    def gram(self, picks: Indices | None, row_weights: Array | None) -> Array:
+        """The weighted sum of ``(row, 1)ᵀ (row, 1)``."""
+        from scipy.linalg.blas import dsyrk
+
+        upper = np.zeros((self.columns + 1, self.columns + 1), order="F")
+        for block in self.packed_blocks(picks, row_weights):
+            upper = dsyrk(1.0, block.T, beta=1.0, c=upper, overwrite_c=True)
+        return upper + np.triu(upper, 1).T
+
+    @abstractmethod
+    def evaluate(self, loss: LossCall, weights: Array) -> tuple[Array, Array]:
+        """The weighted sums of the loss and of its gradient, for each model column."""
+
+    @abstractmethod
+    def score(self, weights: Array, squared: bool = False) -> Array:
+        """Rows × model columns, without the offset. `squared` squares standardised cells first."""
+
+    @abstractmethod
+    def column_moments(self, row_weights: Array | None) -> Array:
+        """Two rows: the weighted sums of the standardised cells, and of their squares."""
+
+    @abstractmethod
+    def pack(self, picks: Indices, row_weights: Array | None) -> Array:
+        """``sqrt(weight) * (row, 1)`` for each picked row, dense."""
+
+    @abstractmethod
+    def descend(
+        self, method: Method, first_step: int, rates: Array, state: State, records: Records
+    ) -> None:
+        """Run steps `first_step` to `state.step`, in place. One rate serves for all of them."""

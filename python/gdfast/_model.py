@@ -1,0 +1,170 @@
+"""A trained model."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gdfast import _backends
+from gdfast._backends.base import Backend, Dataset
+from gdfast._backends.threads import choose_threads
+from gdfast._history import History
+from gdfast._inputs import data, frames
+from gdfast._inputs.cells import require_finite
+from gdfast._inputs.data import Schema
+from gdfast._inputs.labels import Labels
+from gdfast._inputs.options import Settings
+from gdfast._problem import Problem
+from gdfast._source import InMemory
+from gdfast._summary import summarise
+from gdfast._training.driver import Ending
+from gdfast._types import Array
+from gdfast.losses import Hinge, Loss
+
+#: What scikit-learn calls our attributes.
+_OUR_NAMES = {
+    "coef_": "coef",
+    "intercept_": "intercept",
+    "classes_": "classes",
+    "n_iter_": "epochs_run",
+    "feature_names_in_": "feature_names",
+    "score": "evaluate",
+    "loss_curve_": "history.loss",
+}
+
+
+class Model:
+    """What `gdfast.fit` returns: the weights, and an account of the run that found them."""
+
+    def __init__(
+        self,
+        schema: Schema,
+        settings: Settings,
+        ending: Ending,
+        final_loss: float | Callable[[], float],
+        backend: str,
+    ) -> None:
+        """Not for users. A function for `final_loss` puts off a pass that nobody may want."""
+        self._schema, self._settings, self._ending = schema, settings, ending
+        self._final_loss = final_loss
+        #: The backend that trained it.
+        self.backend = backend
+
+    @property
+    def coef(self) -> Array:
+        """``(features,)``; ``(outputs, features)`` for a 2-D y and for softmax."""
+        coef: Array = self._for_user(self._ending.final.weights[:, :-1])
+        return coef
+
+    @property
+    def intercept(self) -> Any:
+        """A float, or an array with an entry for each row of a 2-D `coef`."""
+        return self._for_user(self._ending.final.weights[:, -1])
+
+    @property
+    def final_loss(self) -> float:
+        """The objective at these weights, penalties included."""
+        if callable(self._final_loss):
+            self._final_loss = self._final_loss()
+        return self._final_loss
+
+    @property
+    def history(self) -> History:
+        log = self._ending.log
+        coef = intercept = None
+        if (weights := log.get("weights")) is not None:
+            weights = weights[:, 0] if self._schema.is_flat else weights
+            coef, intercept = weights[..., :-1], weights[..., -1]
+        loss, rate = (log.get(name, np.zeros(0)) for name in ("loss", "learning_rate"))
+        return History(loss, rate, log.get("validation_loss"), coef, intercept)
+
+    @property
+    def stop_reason(self) -> str:
+        """``"converged"`` only if the ``tol`` test held; otherwise what ended the run."""
+        return self._ending.reason
+
+    @property
+    def epochs_run(self) -> int:
+        return self._ending.epochs
+
+    @property
+    def steps_run(self) -> int:
+        return self._ending.final.steps
+
+    @property
+    def optimizer(self) -> str:
+        return self._settings.optimizer.name
+
+    @property
+    def loss(self) -> Loss:
+        """With any parameter that the fit chose, such as Huber's delta."""
+        return self._settings.loss
+
+    @property
+    def feature_names(self) -> tuple[str, ...] | None:
+        """The column names of the data frame it was trained on."""
+        return self._schema.feature_names
+
+    @property
+    def classes(self) -> Labels | None:
+        """A classifier's labels, sorted."""
+        return self._schema.classes
+
+    def predict(self, X: Any, *, offset: Any = None) -> NDArray[Any]:
+        """Labels from a classifier, means from a Poisson model, and otherwise the scores."""
+        z = self._scores(X, offset)
+        if self.classes is None:
+            return self.loss.mean(z)
+        labels: Labels = self.classes[
+            (z > 0.0).astype(np.intp) if z.ndim == 1 else z.argmax(axis=1)
+        ]
+        return labels
+
+    def predict_proba(self, X: Any, *, offset: Any = None) -> Array:
+        """A column for each of `classes`."""
+        if self.classes is None or isinstance(self.loss, Hinge):
+            raise TypeError(
+                f"{self.loss.name} loss gives no probabilities; for those, fit with loss='cross_entropy'"
+            )
+        z = self._scores(X, offset)
+        return self.loss.mean(np.column_stack([-z, z]) if z.ndim == 1 else z)
+
+    def decision_function(self, X: Any, *, offset: Any = None) -> Array:
+        """The scores, ``X·coef + intercept + offset``. With two classes, above 0 is the second."""
+        return self._scores(X, offset)
+
+    def evaluate(self, X: Any, y: Any, *, sample_weight: Any = None, offset: Any = None) -> float:
+        """The mean loss on these rows, without penalties."""
+        shard = self._bind(data.read_like(self._schema, self.loss, X, y, sample_weight, offset))
+        problem = Problem(InMemory(shard, self.feature_names), self.loss, self._schema.outputs)
+        return float(problem.objective(self._ending.final.weights).sum())
+
+    def _scores(self, X: Any, offset: Any) -> Array:
+        frames.check_same_index(X=X, offset=offset)
+        matrix = data.read_features(self._schema, X)
+        offsets = data.read_offset(self._schema, offset, matrix.shape[0])
+        z = self._bind(Dataset(matrix)).score(self._ending.final.weights)
+        if not np.isfinite(z).all():
+            require_finite("X", matrix, self.feature_names)
+        if offsets is not None:
+            z += offsets
+        return z[:, 0] if self._schema.is_flat else z
+
+    def _bind(self, dataset: Dataset) -> Backend:
+        return _backends.choose(self._settings.backend)(
+            dataset, choose_threads(self._settings.threads)
+        )
+
+    def _for_user(self, by_output: Array) -> Any:
+        return by_output[0] if self._schema.is_flat else by_output
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_final_loss": self.final_loss}
+
+    def __getattr__(self, name: str) -> Any:
+        hint = f"; gdfast calls it {_OUR_NAMES[name]!r}" if name in _OUR_NAMES else ""
+        raise AttributeError(f"a Model has no attribute {name!r}{hint}")
+
+    def __repr__(self) -> str:
+        return summarise(self)

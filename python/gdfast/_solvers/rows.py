@@ -1,0 +1,147 @@
+"""What the self-tuned solvers need to know about single rows: functions of a shard."""
+
+from collections.abc import Callable
+from functools import reduce
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from gdfast._backends.base import Backend
+from gdfast._source import add
+from gdfast._types import Array, Indices
+from gdfast.losses import Loss, Softmax, Squared
+
+T = TypeVar("T")
+
+#: Bounds the memory of arrays that have an entry a row.
+_PIECE_ROWS = 1 << 18
+_SAMPLED_RESIDUALS = 2048
+
+
+class Point(NamedTuple):
+    """One target's weights, and its loss."""
+
+    #: A row for each class.
+    theta: Array
+    target: int
+    loss: Loss
+    shape: float
+    width: float
+
+
+def in_pieces(
+    function: Callable[[Backend], T], shard: Backend, combine: Callable[[T, T], T] = add
+) -> T:
+    return reduce(combine, map(function, shard.pieces(_PIECE_ROWS)))
+
+
+def scores_and_targets(shard: Backend, point: Point) -> tuple[Array, Array]:
+    """Rows × classes, and rows × 1."""
+    _, y, _, offset = shard.data
+    assert y is not None
+    if point.theta[:, :-1].any():
+        z = shard.score(point.theta)
+    else:
+        z = np.tile(point.theta[:, -1], (shard.rows, 1))
+    if offset is not None:
+        whole = offset.shape[1] in (1, len(point.theta))
+        z += offset if whole else offset[:, point.target, None]
+    return z, y[:, point.target, None].astype(np.float64, copy=False)
+
+
+def squared_norms(shard: Backend) -> Array:
+    """Of the standardised rows, the intercept's 1 included."""
+    return shard.score(np.ones((1, shard.columns + 1)), squared=True)[:, 0]
+
+
+class Curved(NamedTuple):
+    """Rows whose weighted Gram matrix estimates the Hessian."""
+
+    #: None for every row.
+    picks: Indices | None
+    #: Rows × classes: the row's weight × its curvature ÷ its chance of being picked. None for
+    #: squared loss on unweighted rows, where each is 2.
+    weights: Array | None
+    #: Softmax only.
+    probabilities: Array | None = None
+
+    def of_class(self, c: int, rows: int) -> Array:
+        return (
+            np.full(rows, 2.0) if self.weights is None else np.ascontiguousarray(self.weights[:, c])
+        )
+
+
+def curved_rows(shard: Backend, point: Point, fraction: float = 1.0) -> Curved:
+    weight, probabilities = shard.data.weight, None
+    if isinstance(point.loss, Squared):
+        if weight is None and fraction >= 1.0:
+            return Curved(None, None)
+        curvature = np.full((shard.rows, 1), 2.0)
+    else:
+        z, y = scores_and_targets(shard, point)
+        curvature = point.loss.curvature(z, y, point.shape, point.width)
+        # Without a floor, rows that are fitted with certainty would look like a loss of rank.
+        curvature += 1e-12 * float(np.median(curvature[:: 1 + len(z) // 64])) + 1e-100
+        if isinstance(point.loss, Softmax):
+            probabilities = point.loss.mean(z)
+    if weight is not None:
+        curvature *= weight[:, None]
+    if fraction >= 1.0:
+        return Curved(None, curvature, probabilities)
+
+    # A row is picked in step with its share of the Hessian's trace. A uniform sample would miss
+    # the rows of a rare level, of high leverage or close to a kink.
+    share = curvature.sum(axis=1) * squared_norms(shard)
+    chance = np.minimum(share * (fraction * shard.rows / max(share.sum(), 1e-300)), 1.0)
+    picks = np.flatnonzero(np.random.default_rng(shard.rows).random(shard.rows) < chance)
+    if not len(picks):
+        return Curved(None, curvature, probabilities)
+    return Curved(
+        picks,
+        curvature[picks] / chance[picks, None],
+        None if probabilities is None else probabilities[picks],
+    )
+
+
+def kink_sums(shard: Backend, point: Point) -> tuple[Array, list[Array]]:
+    """The weighted sums of the true loss and of its duality gap, and a sample of residuals.
+
+    The optimum of the smoothed problem lies at most that gap above the true optimum.
+    """
+    z, y = scores_and_targets(shard, point)
+    weight = shard.data.weight
+    residual = point.loss.residual(z, y)
+    value, _ = point.loss.terms(z, y, point.shape, 0.0)
+    _, slope = point.loss.terms(z, y, point.shape, point.width)
+    terms = np.stack([value[:, 0], (value - slope * residual)[:, 0]])
+    return (terms if weight is None else terms * weight).sum(axis=1), [
+        thinned(residual[:, 0], weight)
+    ]
+
+
+def residual_sample(shard: Backend, point: Point) -> list[Array]:
+    z, y = scores_and_targets(shard, point)
+    return [thinned(point.loss.residual(z, y)[:, 0], shard.data.weight)]
+
+
+def thinned(values: Array, weight: Array | None) -> Array:
+    """A bounded, even sample, in which each row counts by its weight."""
+    if weight is None:
+        return values[:: 1 + len(values) // _SAMPLED_RESIDUALS]
+    reached = np.cumsum(weight)
+    marks = (np.arange(_SAMPLED_RESIDUALS) + 0.5) * (reached[-1] / _SAMPLED_RESIDUALS)
+    return values[np.searchsorted(reached, marks)] if reached[-1] else values[:0]
+
+
+def typical_size(sample: list[Array]) -> float:
+    """The mean size, with wild values clipped."""
+    sizes = np.abs(np.concatenate(sample))
+    upper_quartile = np.partition(sizes, 3 * (len(sizes) - 1) // 4)[3 * (len(sizes) - 1) // 4]
+    return float(np.minimum(sizes, 4.0 * upper_quartile).mean() or sizes.mean())
+
+
+def misclassified(shard: Backend, point: Point) -> int:
+    z, y = scores_and_targets(shard, point)
+    wrong = (z.argmax(axis=1) if z.shape[1] > 1 else z[:, 0] > 0.0) != y[:, 0]
+    weight = shard.data.weight
+    return int(np.count_nonzero(wrong if weight is None else wrong & (weight > 0.0)))

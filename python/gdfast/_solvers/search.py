@@ -1,0 +1,278 @@
+"""The search for one target's optimum: L-BFGS under a preconditioner that improves as needed."""
+
+import math
+from functools import partial
+
+import numpy as np
+
+from gdfast._solvers import rows
+from gdfast._solvers.curvature import Curvature, Recipe
+from gdfast._solvers.directions import Directions, Step, directions_for, dot
+from gdfast._solvers.factors import Factor
+from gdfast._solvers.line_search import Asking, Position, line_search
+from gdfast._solvers.rows import Point
+from gdfast._solvers.start import point_of
+from gdfast._types import EPSILON, Array
+from gdfast.losses import Huber, Logistic, Softmax
+
+#: A sampled Hessian can make the gap look this many times smaller than it is.
+_SAFETY = 3.0
+_MOST_POLISHING_STEPS = 10
+
+
+class Search:
+    """`run` yields weights and is sent their objective (without l1) and gradient."""
+
+    def __init__(
+        self, curvature: Curvature, target: int, tol: float, polish: bool, memory: int
+    ) -> None:
+        self.curvature, self.space, self.problem = (
+            curvature,
+            curvature.space,
+            curvature.space.problem,
+        )
+        self.target, self.tol = target, tol
+        #: How far the loss's kink is smoothed at present.
+        self.width = 0.0
+        self.outcome: str | None = None
+        self.position = Position(np.zeros(0), math.inf, np.zeros(0))
+        self._polish, self._memory = polish, memory
+        self._l1 = np.tile(self.space.l1, self.problem.classes) if self.problem.l1 else None
+        self._passes = 0
+        self._typical_residual = math.inf
+        self._directions: Directions | None = None
+        self.recipe = curvature.first_recipe()
+        self._built_at_value, self._gaps = math.inf, list[float]()
+
+    @property
+    def point(self) -> Point:
+        return point_of(self.problem, self.position.theta, self.target, self.width)
+
+    @property
+    def factor(self) -> Factor:
+        assert self._directions is not None
+        return self._directions.factor
+
+    @property
+    def ceiling(self) -> float:
+        """The true objective at the present weights is no higher."""
+        if not isinstance(self.problem.loss, Huber):
+            return self.position.value
+        return self.position.value + 0.5 * self.point.shape * self.width
+
+    @property
+    def yardstick(self) -> float:
+        """What `tol` is a share of. One wild target must not excuse a poor fit of the rest."""
+        return min(self.position.value, self._typical_residual)
+
+    def inherit(self, pilot: "Search") -> None:
+        """Take the preconditioner and the smoothing from a search on a sample of the rows."""
+        self.width, self.recipe = pilot.width, pilot.recipe
+        self._directions = directions_for(
+            pilot.factor, self._memory, self.problem.classes, self._l1
+        )
+
+    def run(self, start: Array) -> Asking[None]:
+        self.position = Position(start, math.inf, start)
+        if self.problem.loss.is_kinked or isinstance(self.problem.loss, Huber):
+            outcome = yield from self._sharpen()
+        else:
+            yield from self._arrive()
+            outcome = yield from self._descend()
+        theta = self.curvature.least_norm(self.point.theta)
+        self.position = self.position._replace(theta=theta.ravel())
+        self.outcome = outcome
+
+    def refresh(self) -> None:
+        """Build the preconditioner again, here."""
+        previous = self._directions
+        if previous is not None:
+            self.recipe = self._next_recipe()
+        self.recipe, factor = self.curvature.build(self.recipe, self.point)
+        self._directions = directions_for(factor, self._memory, self.problem.classes, self._l1)
+        if (
+            previous
+            and self._gaps
+            and type(factor) is type(previous.factor)
+            and not factor.is_complete
+        ):
+            self._directions.pairs = previous.pairs  # they know of correlations that it does not
+        self._built_at_value, self._gaps = self.position.value, []
+
+    def _visit(self, theta: Array) -> Asking[Position]:
+        self._passes += 1
+        value, gradient = yield theta
+        return Position(theta, value + self._l1_penalty(theta), gradient)
+
+    def _l1_penalty(self, theta: Array) -> float:
+        return 0.0 if self._l1 is None else dot(self._l1, np.abs(theta))
+
+    def _arrive(self) -> Asking[None]:
+        """Evaluate the present weights under the present loss."""
+        inherited = self._directions is not None and not self._passes
+        self.position = yield from self._visit(self.position.theta)
+        is_finite = math.isfinite(
+            self.position.value + dot(self.position.gradient, self.position.gradient)
+        )
+        self.problem.source.confirm(is_finite)
+        if not is_finite:
+            raise ValueError(
+                "the loss overflows before the first step: y or offset is too large; rescale it"
+            )
+        self._built_at_value, self._gaps = self.position.value, []
+        if not inherited:
+            self.refresh()
+
+    def _sharpen(self) -> Asking[str]:
+        """Solve the loss with its kink smoothed over a width that shrinks tenfold a stage."""
+        sample = partial(rows.residual_sample, point=self.point)
+        first_size = rows.typical_size(self.space.reduce(partial(rows.in_pieces, sample)))
+        self.width = self.width or first_size or 1.0
+        if isinstance(self.problem.loss, Huber):
+            while self.width > 10.0 * self.point.shape:
+                yield from self._arrive()
+                yield from self._descend(0.01 * self.point.shape * self.width)
+                self.width *= 0.1
+            self.width = 0.0
+            yield from self._arrive()
+            return (yield from self._descend())
+
+        allowed = 0.003 * self.width
+        while True:
+            yield from self._arrive()
+            outcome = yield from self._descend(allowed)
+            function = partial(rows.kink_sums, point=self.point)
+            sums, residuals = self.space.reduce(partial(rows.in_pieces, function))
+            loss, gap = sums / self.problem.source.total_weight
+            theta = self.position.theta
+            value = loss + self._l1_penalty(theta) + dot(self.space.l2 * theta, theta)
+            if self.problem.loss.scores_in_units_of_y:
+                self._typical_residual = max(rows.typical_size(residuals), 1e-4 * first_size)
+            wanted = self.tol * min(value, self._typical_residual)
+            rounding = 64.0 * EPSILON * math.sqrt(dot(theta, theta))
+            if min(value, gap + 10.0 * allowed) <= max(wanted, rounding) or self.width <= rounding:
+                self.position = self.position._replace(value=value)
+                return outcome
+            allowed = max(0.02 * wanted, min(0.001 * gap, 0.1 * allowed))
+            if gap > 0.7 * wanted:
+                self.width *= 0.1
+
+    def _descend(self, allowed_gap: float | None = None) -> Asking[str]:
+        """To the optimum of a smooth objective: within `allowed_gap`, or else `tol`."""
+        falls: list[float] = []
+        length, polished = 1.0, 0
+        while not self._is_separated():
+            assert self._directions is not None
+            start = self.position
+            step = self._directions.propose(start.theta, start.gradient)
+            rounding, noise = self._rounding()
+            gap = _SAFETY * step.gap
+            if not self.factor.is_complete and gap > rounding:
+                gap = max(gap, _SAFETY * _fall_to_come(falls))
+            gap = min(gap, start.value)
+            wanted = max(self.tol * start.value if allowed_gap is None else allowed_gap, rounding)
+            if gap <= wanted or polished:
+                if not polished and self._is_too_stale(wanted):
+                    self.refresh()
+                    continue
+                if not self._wants_polish(step, gap, rounding, polished, allowed_gap is None):
+                    return "converged"
+                polished += 1
+            elif self._refresh_pays(gap, wanted):
+                self.refresh()
+                continue
+
+            self._gaps.append(gap)
+            is_quadratic = self.curvature.is_constant and self._l1 is None
+            end = yield from line_search(self._visit, start, step, noise, length, is_quadratic)
+            if end is None:
+                if polished or min(_SAFETY * step.gap, gap) <= max(wanted, noise):
+                    return "converged"
+                if len(self._gaps) == 1 and not self._next_recipe().improves_on(self.recipe):
+                    return "stalled"
+                self._gaps = []
+                self.refresh()
+                continue
+            change = end.gradient - start.gradient
+            self._directions.learn(end.theta - start.theta, change)
+            is_straight = dot(change, step.direction) < -1e-3 * step.slope
+            length = 4.0 * length if is_straight and self._l1 is None else 1.0
+            falls.append(start.value - end.value)
+            self.position = end
+        return "separable"
+
+    def _rounding(self) -> tuple[float, float]:
+        """The gap that rounding in the scores leaves, and the error of a value."""
+        theta, value, _ = self.position
+        size, curvature = math.sqrt(dot(theta, theta)), self.factor.curvature
+        if self.problem.loss.scores_in_units_of_y:
+            cancellation = 0.0
+        else:
+            size += 1.0
+            cancellation = 16.0 * EPSILON * curvature * size
+        gap = curvature * (16.0 * EPSILON * size) ** 2
+        return gap, 1e-14 * abs(value) + 2.0 * math.sqrt(abs(value) * gap) + gap + cancellation
+
+    def _wants_polish(
+        self, step: Step, gap: float, rounding: float, done: int, is_last: bool
+    ) -> bool:
+        """Whether to go on though `tol` is met."""
+        if done >= _MOST_POLISHING_STEPS or not is_last:
+            return False
+        theta, value, _ = self.position
+        if self._l1 is not None and ((theta + step.direction == 0.0) & (theta != 0.0)).any():
+            return True
+        if not (self._polish or value < 1e-9 * self.factor.curvature * dot(theta, theta)):
+            return False
+        gaining = done < 2 or len(self._gaps) < 2 or gap < 0.1 * self._gaps[-2]
+        return gaining and gap > max(1e-26 * value, 1e-4 * rounding)
+
+    def _is_too_stale(self, wanted: float) -> bool:
+        """Whether the curvature may have moved too far for the gap's estimate to be trusted."""
+        if self.curvature.is_constant or not self.factor.is_complete:
+            return False
+        fall = self._built_at_value - self.position.value
+        is_brisk = len(self._gaps) <= 6 and fall <= 0.02 * self.position.value and not self.width
+        return fall > 30.0 * wanted and not is_brisk
+
+    def _next_recipe(self) -> Recipe:
+        return self.curvature.recipe(self.recipe, self._passes * self.curvature.pass_cost)
+
+    def _refresh_pays(self, gap: float, wanted: float) -> bool:
+        if len(self._gaps) < 2:
+            return False
+        recipe, pass_cost = self._next_recipe(), self.curvature.pass_cost
+        if recipe.kind == self.recipe.kind:
+            fall = self._built_at_value - self.position.value
+            enough = 0.0 if self.factor.is_complete else 0.05 * self.position.value
+            is_stale = self.curvature.follows_curvature(recipe) and fall > enough
+            is_due = len(self._gaps) * pass_cost >= 0.5 * recipe.cost
+            if not (is_due and (is_stale or recipe.improves_on(self.recipe))):
+                return False
+        span = max(min(len(self._gaps), 3), len(self._gaps) // 2)
+        if not (gap < self._gaps[-span] < math.inf):
+            return True
+        passes_left = span * math.log(gap / wanted) / math.log(self._gaps[-span] / gap)
+        return 0.5 * passes_left * pass_cost > recipe.cost
+
+    def _is_separated(self) -> bool:
+        """With every row classified, longer weights are always better, and there is no optimum."""
+        problem = self.problem
+        if problem.is_penalised or not isinstance(problem.loss, (Logistic, Softmax)):
+            return False
+        # A row on the wrong side costs at least log 2, so most problems need no look at the rows.
+        if self.position.value * problem.source.rows >= math.log(2.0):
+            return False
+        return not self.space.reduce(
+            partial(rows.in_pieces, partial(rows.misclassified, point=self.point))
+        )
+
+
+def _fall_to_come(falls: list[float]) -> float:
+    """Extends the recent falls of the objective as a geometric series."""
+    span = max(2, len(falls) // 6)
+    if len(falls) < 2 * span:
+        return math.inf
+    recent, earlier = sum(falls[-span:]), sum(falls[-2 * span : -span])
+    ratio = min(recent / earlier, 0.9) if earlier > 0.0 else 0.9
+    return recent * max(ratio, 0.05) / (1.0 - ratio)

@@ -1,0 +1,157 @@
+"""Standardised coordinates, in which the self-tuned solvers work.
+
+With ``theta`` for the weights, a score is ``((x - shift) * scale) · theta[:-1] + theta[-1]``. The
+objective is the same; only its units differ. X itself is never changed.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, TypeVar
+
+import numpy as np
+
+from gdfast._backends.base import Backend, LossCall
+from gdfast._problem import Problem, evaluate
+from gdfast._source import add, first
+from gdfast._types import EPSILON, Array
+
+T = TypeVar("T")
+
+#: On data this large, an offset of up to this many spreads is folded into the intercept, which
+#: spares the kernels the shift and costs three digits of the sixteen.
+_FOLDING_CELLS, _FOLDING_OFFSET = 500_000, 1e3
+
+
+@dataclass(frozen=True)
+class Space:
+    problem: Problem
+    #: Sparse data keeps its zeros: only columns with every cell stored are shifted.
+    shift: Array
+    #: 0 for a constant column.
+    scale: Array
+    #: What remains of each column's mean after the shift, in standardised units.
+    centre: Array
+
+    @cached_property
+    def active(self) -> Any:
+        """The weights that can move."""
+        return np.append(self.scale > 0.0, self.problem.fit_intercept)
+
+    @cached_property
+    def l1(self) -> Array:
+        return np.append(self.problem.l1 * self.scale, 0.0)
+
+    @cached_property
+    def l2(self) -> Array:
+        return np.append(self.problem.l2 * self.scale**2, 0.0)
+
+    @cached_property
+    def uncentred_norms(self) -> Array:
+        """Of the standardised columns. The rounding in a column's cells is in step with this."""
+        return np.append(np.hypot(1.0, self.shift * self.scale + self.centre), 1.0)
+
+    @cached_property
+    def _folds(self) -> bool:
+        large = self.problem.source.cells >= _FOLDING_CELLS
+        return large and bool(np.abs(self.shift * self.scale).max() <= _FOLDING_OFFSET)
+
+    def to_raw(self, theta: Array) -> Array:
+        weights = theta.copy()
+        weights[..., :-1] *= self.scale
+        weights[..., -1] -= np.einsum("...j,j", weights[..., :-1], self.shift)
+        return weights
+
+    def from_raw(self, weights: Array) -> Array:
+        theta = np.zeros_like(weights)
+        np.divide(weights[:, :-1], self.scale, out=theta[:, :-1], where=self.active[:-1])
+        theta[:, -1] = weights[:, -1] + np.einsum("kj,j", weights[:, :-1], self.shift)
+        return theta
+
+    def reduce(self, function: Callable[[Backend], T], combine: Callable[[T, T], T] = add) -> T:
+        """`Source.reduce`, on standardised shards."""
+        return self.problem.source.reduce(
+            partial(_standardised, function, self.shift, self.scale), combine
+        )
+
+    def evaluate(self, theta: Array, call: LossCall) -> tuple[Array, Array]:
+        """The objective without l1, and its gradient, for each model column."""
+        source = self.problem.source
+        if self._folds:
+            loss, gradient = source.reduce(partial(evaluate, call=call, weights=self.to_raw(theta)))
+            gradient[:, :-1] = (gradient[:, :-1] - gradient[:, -1:] * self.shift) * self.scale
+        else:
+            loss, gradient = self.reduce(partial(evaluate, call=call, weights=theta))
+        loss /= source.total_weight
+        gradient /= source.total_weight
+        if not self.problem.fit_intercept:
+            gradient[:, -1] = 0.0
+        if self.problem.l2:
+            pull = self.l2 * theta
+            loss += np.einsum("kj,kj->k", pull, theta)
+            gradient += 2.0 * pull
+        return loss, gradient
+
+
+def measure(problem: Problem) -> Space:
+    """Takes one pass; two for sparse data that has a column with a large offset."""
+    source = problem.source
+    shift = np.zeros(source.columns)
+    if problem.fit_intercept and not source.is_sparse:
+        # Moments about a real row lose no digits to an offset, and are exactly 0 for a constant.
+        shift = source.reduce(_heaviest_row, first)
+    mean, variance = _moments_about(problem, shift)
+    if not problem.fit_intercept:
+        variance, mean = variance + mean * mean, np.zeros_like(mean)
+    elif not source.is_sparse:
+        shift, mean = shift + mean, np.zeros_like(mean)
+    elif (variance < 1e-4 * mean * mean).any():
+        is_full = source.reduce(stored_cells) == source.rows
+        shift = np.where(is_full, source.reduce(_heaviest_row, first), 0.0)
+        mean, variance = _moments_about(problem, shift)
+    spread = np.sqrt(variance)
+    varies = spread > 4.0 * EPSILON * np.abs(shift) + 1e-7 * np.abs(mean)
+    scale = varies / np.where(varies, spread, 1.0)
+    return Space(problem, np.where(varies, shift, shift + mean), scale, mean * scale)
+
+
+def _moments_about(problem: Problem, shift: Array) -> tuple[Array, Array]:
+    source = problem.source
+    function = partial(_standardised, _moments, shift, np.ones(source.columns))
+    mean, square = source.reduce(function) / source.total_weight
+    usable = (square < 1e300) & ((square > 1e-290) | (mean == 0.0))
+    if not usable.all():
+        source.confirm(False)
+        raise ValueError(
+            f"column {usable.argmin()} of X varies on a scale outside 1e-145 to 1e150, where its "
+            "squares cannot be held; multiply it by a constant"
+        )
+    return mean, np.maximum(square - mean * mean, 0.0)
+
+
+def _standardised(
+    function: Callable[[Backend], T], shift: Array, scale: Array, shard: Backend
+) -> T:
+    return function(shard.standardised(shift, scale))
+
+
+def _moments(shard: Backend) -> Array:
+    return shard.column_moments(shard.data.weight)
+
+
+def _heaviest_row(shard: Backend) -> Array:
+    X, weight = shard.data.X, shard.data.weight
+    row = 0 if weight is None else int(weight.argmax())
+    cells: Array = X[row : row + 1].toarray()[0] if shard.layout == "sparse" else X[row]
+    return cells.astype(np.float64)
+
+
+def stored_cells(shard: Backend) -> Any:
+    without_duplicates = shard.standardised(np.zeros(shard.columns), np.ones(shard.columns))
+    return np.bincount(without_duplicates.data.X.indices, minlength=shard.columns)
+
+
+def raw_space(problem: Problem) -> Space:
+    """The data's own coordinates."""
+    columns = problem.source.columns
+    return Space(problem, np.zeros(columns), np.ones(columns), np.zeros(columns))

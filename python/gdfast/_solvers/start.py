@@ -1,0 +1,87 @@
+"""Where a self-tuned solver starts."""
+
+from functools import partial
+
+import numpy as np
+
+from gdfast._backends.base import Backend
+from gdfast._problem import Problem
+from gdfast._solvers import rows
+from gdfast._solvers.rows import Point
+from gdfast._solvers.space import Space
+from gdfast._types import Array
+from gdfast.losses import Hinge, Logistic, Poisson, Quantile, Softmax, Squared
+
+
+def point_of(problem: Problem, theta: Array, target: int, width: float = 0.0) -> Point:
+    """`theta` holds that target's weights alone."""
+    shape = problem.loss.shape
+    return Point(
+        theta.reshape(problem.classes, -1),
+        target,
+        problem.loss,
+        shape[target] if isinstance(shape, tuple) else shape,
+        width,
+    )
+
+
+def null_weights(problem: Problem) -> Array:
+    """No coefficients, and about the best intercepts for that. The same in any `Space`."""
+    weights, loss = problem.zeros(), problem.loss
+    if not problem.fit_intercept or isinstance(loss, Hinge):
+        return weights
+    source = problem.source
+    if isinstance(loss, (Squared, Poisson, Logistic, Softmax)):
+        totals, exposure = source.reduce(
+            partial(_target_sums, problem.classes, isinstance(loss, Poisson))
+        )
+        if isinstance(loss, Squared):
+            weights[:, -1] = (totals - exposure) / source.total_weight
+        elif isinstance(loss, Poisson):
+            weights[:, -1] = np.log(np.where(totals > 0.0, totals, 1.0) / exposure)
+        elif isinstance(loss, Logistic):
+            weights[:, -1] = np.log((totals + 1e-3) / (source.total_weight - totals + 1e-3))
+        else:
+            weights[:, -1] = np.log(totals + 1e-3) - np.log(totals + 1e-3).mean()
+        return weights
+    for target in range(problem.targets):
+        function = partial(rows.residual_sample, point=point_of(problem, weights[target], target))
+        sample = np.concatenate(source.reduce(partial(rows.in_pieces, function)))
+        weights[target, -1] = np.quantile(-sample, loss.q if isinstance(loss, Quantile) else 0.5)
+    return weights
+
+
+def better_of(space: Space, null: Array, given: Array) -> Array:
+    """For each target, the given raw weights unless the null model fits better. In `space`."""
+    problem = space.problem
+    if not given.any():
+        return null
+    objectives = problem.objective(given), problem.loss_of_intercepts(null[:, -1])
+    ours, theirs = (objective.reshape(problem.targets, -1).sum(axis=1) for objective in objectives)
+    return np.where(
+        np.repeat(ours <= theirs, problem.classes)[:, None], space.from_raw(given), null
+    )
+
+
+def _target_sums(classes: int, is_poisson: bool, shard: Backend) -> tuple[Array, Array]:
+    _, y, weight, offset = shard.data
+    assert y is not None
+
+    def total(table: Array) -> Array:
+        sums: Array = (
+            table.sum(axis=0, dtype=np.float64)
+            if weight is None
+            else np.einsum("i,ik", weight, table)
+        )
+        return sums
+
+    if classes > 1:
+        counts = np.bincount(y[:, 0].astype(np.intp), weight, minlength=classes)
+        return counts.astype(np.float64), np.zeros(1)
+    if offset is None:
+        exposure = np.array(
+            [float(shard.rows if weight is None else weight.sum()) if is_poisson else 0.0]
+        )
+    else:
+        exposure = total(np.exp(offset, dtype=np.float64) if is_poisson else offset)
+    return total(y), exposure

@@ -1,0 +1,1 @@
+"""The one driver: stopping, history, callbacks, progress and errors, for every solver."""

@@ -1,0 +1,62 @@
+"""What the driver asks of a solver."""
+
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
+
+from gdfast._backends.base import State
+from gdfast._types import Array
+
+
+class Wanted(NamedTuple):
+    """Which of the larger records the driver will read."""
+
+    weights: bool
+    gradients: bool
+
+
+class Epochs(NamedTuple):
+    """An entry for each epoch that ended, and within it for each model. In the data's units."""
+
+    loss: Array
+    #: At the epoch's first step.
+    rate: Array
+    #: After the epoch.
+    weights: Array | None
+    #: Of the whole objective, before the epoch.
+    gradients: Array | None
+
+    def part(self, which: Any) -> "Epochs":
+        weights, gradients = (None if field is None else field[which] for field in self[2:])
+        return Epochs(self.loss[which], self.rate[which], weights, gradients)
+
+
+class Final(NamedTuple):
+    """Where one model stands."""
+
+    weights: Array
+    steps: int
+    #: The objective at those weights, if the solver happens to know it.
+    objective: float | None = None
+    #: What carries the run on, bit for bit.
+    state: State | None = None
+
+
+class Run(ABC):
+    """One or more models in training."""
+
+    #: Never changed in place, so the driver rewinds by putting an earlier one back.
+    state: Any
+    #: For each model: None, or "converged", "separable", "stalled" or "diverged".
+    outcomes: list[str | None]
+
+    @property
+    @abstractmethod
+    def epoch(self) -> int:
+        """How many epochs have ended."""
+
+    @abstractmethod
+    def advance(self, epochs: int, wanted: Wanted) -> Epochs:
+        """Some tens of milliseconds of work: up to that many whole epochs, or part of one."""
+
+    @abstractmethod
+    def final(self, model: int) -> Final: ...

@@ -1,0 +1,114 @@
+"""Judges how a run ended, and words the error or the warning."""
+
+import math
+
+import numpy as np
+
+from gdfast._errors import ConvergenceWarning, warn
+from gdfast._inputs.options import Settings
+from gdfast._problem import Problem
+from gdfast._training.driver import Ending
+from gdfast._types import Array
+from gdfast.losses import Squared
+from gdfast.optimizers import GD, LBFGS, Nesterov
+
+#: Noise can reach 600 times a warm start, so the run must also be this far above zero weights.
+_BLOW_UP = 100.0
+
+
+def has_diverged(
+    problem: Problem, settings: Settings, ending: Ending, final_loss: float, init: Array
+) -> bool:
+    """For a run at a given rate. Adaptive rules can spike and recover, so only overflow counts."""
+    if ending.reason == "diverged" or not math.isfinite(final_loss):
+        return True
+    if ending.reason == "converged" or settings.optimizer.is_adaptive:
+        return False
+    losses = ending.log.get("loss", ())
+    is_full = ending.final.steps == ending.epochs
+    if (
+        is_full
+        and isinstance(settings.optimizer, GD)
+        and not problem.loss.is_kinked
+        and len(losses) >= 3
+    ):
+        last = [*losses[-3:].tolist(), final_loss]
+        # Scores are good to 1e-16 of their size, which matters once the fit is exact.
+        floor = 1e-24 * max(losses[0], _zero_loss(problem)) if last[0] < last[-1] else 0.0
+        rounding = 1e-9 * last[0] + math.sqrt(floor * abs(last[0])) + floor
+        return all(
+            later > earlier + rounding for earlier, later in zip(last, last[1:], strict=False)
+        )
+    if is_full and len(losses) and final_loss <= _BLOW_UP * losses[0]:
+        return False
+    if final_loss <= _BLOW_UP * _zero_loss(problem):
+        return False
+    return not init.any() or final_loss > _BLOW_UP * problem.objective(init).sum()
+
+
+def divergence_message(problem: Problem, settings: Settings, ending: Ending) -> str:
+    from gdfast._solvers.space import raw_space
+    from gdfast._solvers.steepness import largest_eigenvalue, steepness
+
+    rule, rate = settings.optimizer, settings.learning_rate
+    named = (
+        f"{rate:g}"
+        if not callable(rate)
+        else f"up to {np.max(ending.log.get('learning_rate', np.nan)):g}"
+    )
+    start = f"the loss blew up by epoch {max(ending.epochs, 1):,} at learning_rate={named}. "
+    end = " Or leave learning_rate out, and gdfast will scale the columns and choose its own."
+    if rule.is_adaptive:
+        return f"{start}Under {rule.name} the rate is a distance in the units of the weights: try one 100 times smaller.{end}"
+    momentum, space = rule.settings[0], raw_space(problem)
+    rows, batch_size = problem.source.rows, settings.batch_size or problem.source.rows
+    with np.errstate(all="ignore"):
+        if batch_size >= rows and isinstance(problem.loss, Squared):
+            limit = 2.0 * (1.0 + momentum) / largest_eigenvalue(space, 2.0)
+            limit /= 1.0 + 2.0 * momentum * isinstance(rule, Nesterov)
+            return f"{start}On this data the rate must be below {limit:.3g}: try {0.5 * limit:.2g}.{end}"
+        safe = min(
+            0.5
+            / (
+                steep.overall
+                + (batch_size < rows) * steep.steepest_row / (batch_size * (1.0 - momentum))
+            )
+            for steep in (steepness(space, target, 1.0) for target in range(problem.targets))
+        )
+    return f"{start}On this data try {safe:.2g}.{end}"
+
+
+def warn_if_short(settings: Settings, ending: Ending, is_open_ended: bool) -> None:
+    """`is_open_ended` means that the limit on epochs was gdfast's, not the user's."""
+    if ending.reason == "separable":
+        message = (
+            "the classes are separable: every row is classified, and ever larger weights would "
+            "lower the loss for ever. For a finite optimum and sane probabilities, add a penalty "
+            "such as l2=1e-4."
+        )
+    elif ending.reason == "stalled":
+        message = (
+            "no step lowered the objective, though the tol test had not held. Rounding error is "
+            "the usual cause: loosen Stop(tol=), add l2, or drop nearly collinear columns."
+        )
+    elif ending.reason == "epochs" and is_open_ended:
+        if isinstance(settings.optimizer, LBFGS):
+            cause = "The problem is badly conditioned: add l2, loosen Stop(tol=), or set a larger epochs."
+        elif settings.learning_rate is None:
+            cause = (
+                f"{settings.optimizer.name} is slow on correlated columns: leave out optimizer and "
+                "batch_size to use 'lbfgs', or loosen Stop(tol=)."
+            )
+        else:
+            cause = (
+                "The rate is too small to get there, or too large to settle: leave learning_rate "
+                "out, use a decaying schedule, or set epochs."
+            )
+        message = f"the run had not converged after {ending.epochs:,} epochs. {cause}"
+    else:
+        return
+    warn(message, ConvergenceWarning)
+
+
+def _zero_loss(problem: Problem) -> float:
+    return float(problem.loss_of_intercepts(np.zeros(problem.outputs)).sum())

@@ -1,15 +1,18 @@
 """`gdfast.fit`."""
 
 import time
+from collections.abc import Callable
 from typing import Any
 
-from gdfast._inputs.options import Settings, read_controls, read_method, refuse_unknown
-from gdfast._inputs.scalars import check_count, check_flag
+from gdfast._inputs.data import Schema
+from gdfast._inputs.options import Settings, read_controls, read_method, read_order, refuse_unknown
 from gdfast._inputs.weights import read_init
 from gdfast._model import Model
+from gdfast._problem import Problem
 from gdfast._setup import pose
 from gdfast._stop import Stop
 from gdfast._train import settle_loss, train, unstarted
+from gdfast._training.driver import Ending
 from gdfast.losses import Loss
 from gdfast.optimizers import Optimizer
 from gdfast.schedules import LearningRate
@@ -34,6 +37,9 @@ def fit(
     on_divergence: str = "raise",
     shuffle: bool = True,
     seed: int = 0,
+    validation: Any = None,
+    callback: Callable[[Model], object] | None = None,
+    progress: bool | str = "auto",
     backend: str = "auto",
     threads: int | None = None,
     **unknown: Any,
@@ -41,8 +47,8 @@ def fit(
     """Train a linear model by gradient descent.
 
     It minimises ``weighted mean of loss(z, y) + l1·Σ|coef| + l2·Σcoef²``, where
-    ``z = X·coef + intercept + offset``. With a `learning_rate` it runs the textbook recurrence on
-    the data as given. Without one it scales the columns internally and finds the optimum.
+    ``z = X·coef + intercept + offset``. With a `learning_rate` it runs the textbook recurrence
+    on the data as given. Without one it scales the columns internally and finds the optimum.
 
     Parameters
     ----------
@@ -78,6 +84,13 @@ def fit(
         "raise" a `DivergenceError`, or "return" the run that blew up.
     shuffle, seed
         Mini-batches take the rows in a fresh order each epoch, which `seed` fixes.
+    validation
+        Held-out rows, as ``(X, y)`` or a dict that may add ``sample_weight`` and ``offset``. Their
+        loss goes to ``history.validation_loss``, which ``Stop(patience=)`` watches.
+    callback
+        Called with the `Model` so far after each epoch. Returning True ends the run.
+    progress
+        "auto" shows a bar after a second, in a terminal or a notebook; True at once, anywhere.
     backend
         "cpp", "numba" or "numpy". "auto" is the first of those that loads.
     threads
@@ -92,14 +105,13 @@ def fit(
     started = time.perf_counter()
     refuse_unknown(fit, unknown)
     method = read_method(optimizer, learning_rate, batch_size)
-    controls = read_controls(epochs, stop, on_divergence)
-    shuffle, seed = (
-        check_flag("shuffle", shuffle),
-        check_count("seed", seed, at_least=0, at_most=2**63 - 1),
-    )
-    problem, schema = pose(
+    controls = read_controls(epochs, stop, on_divergence, validation, callback, progress)
+    problem, schema, settings, start = prepare(
         X,
         y,
+        method,
+        read_order(shuffle, seed),
+        init,
         loss=loss,
         l1=l1,
         l2=l2,
@@ -109,17 +121,21 @@ def fit(
         backend=backend,
         threads=threads,
     )
-    weights = read_init(init, schema, problem.fit_intercept, seed)
+    return train(problem, schema, settings, controls, start, started)
+
+
+def prepare(
+    X: Any,
+    y: Any,
+    method: tuple[Optimizer, LearningRate | None, int | None],
+    order: tuple[bool, int],
+    init: object,
+    **posing: Any,
+) -> tuple[Problem, Schema, Settings, Ending]:
+    """All that defines a new run. `posing` holds the keywords of `pose`."""
+    problem, schema = pose(X, y, **posing)
+    weights = read_init(init, schema, problem.fit_intercept, seed=order[1])
     problem = settle_loss(problem)
-    settings = Settings(
-        problem.loss,
-        problem.l1,
-        problem.l2,
-        problem.fit_intercept,
-        *method,
-        shuffle,
-        seed,
-        backend,
-        threads,
-    )
-    return train(problem, schema, settings, controls, unstarted(weights), started)
+    objective = problem.loss, problem.l1, problem.l2, problem.fit_intercept
+    settings = Settings(*objective, *method, *order, posing["backend"], posing["threads"])
+    return problem, schema, settings, unstarted(weights)

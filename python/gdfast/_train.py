@@ -1,9 +1,9 @@
 """From a checked problem to a `Model`: picks the solver, drives it and judges the result."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 
@@ -13,14 +13,19 @@ from gdfast._inputs.data import Schema
 from gdfast._inputs.options import Controls, Settings
 from gdfast._model import Model
 from gdfast._problem import Problem
+from gdfast._seen import glimpse
 from gdfast._solvers.descent import Descent
 from gdfast._solvers.stepper import method_for
+from gdfast._source import InMemory
 from gdfast._training.driver import Ending, Steering, drive
 from gdfast._training.run import Final, Run
+from gdfast._training.validation import objectives, read_rows
 from gdfast._types import Array
 from gdfast._verdict import divergence_message, has_diverged, warn_if_short
 from gdfast.losses import Huber
 from gdfast.optimizers import LBFGS
+
+T = TypeVar("T")
 
 #: With no `epochs`, a run may visit about this many cells, within these numbers of epochs.
 _CAP_CELLS, _LEAST_CAP, _GREATEST_CAP = 1e11, 2**11 - 1, 2**17 - 1
@@ -35,53 +40,111 @@ def train(
     started: float,
 ) -> Model:
     """`start` is `unstarted(weights)`, or the ending of a run to carry on."""
-    init, state = start.final.weights, start.final.state
-    last_epoch = (start.epochs if state else 0) + (controls.epochs or _epoch_cap(problem))
-    conclude = partial(_conclude, problem, schema, settings, controls, start)
-    try:
-        with np.errstate(all="ignore"):
-            run = _choose_run(problem, settings, controls, state or State.at(init), last_epoch)
-    except KeyboardInterrupt as interrupt:
-        error: Any = interrupt
-        error.result = conclude([start._replace(reason="interrupted")])
-        raise
-    return drive(run, Steering(last_epoch, controls.stop, started), conclude, start.log)
+
+    def conclude(models: Sequence[Model]) -> Model:
+        (model,) = models
+        if model.stop_reason == "diverged" and controls.on_divergence == "raise":
+            raise DivergenceError(divergence_message(problem, settings, model._ending), model)
+        warn_if_short(settings, model._ending, controls.epochs is None)
+        return model
+
+    return Training(problem, schema, [settings], controls, start).run(started, conclude)
 
 
 def unstarted(weights: Array) -> Ending:
     return Ending("running", Final(weights, 0), 0, {})
 
 
-def _choose_run(
-    problem: Problem, settings: Settings, controls: Controls, state: State, last_epoch: int
-) -> Run:
-    # The self-tuned solvers need SciPy, which is slow to import.
-    rule, tol, init = settings.optimizer, controls.stop.tol, state.weights
-    if isinstance(rule, LBFGS):
-        from gdfast._solvers.optimum import Optimum
+class Training:
+    """Models that differ in their rate alone, and so share each pass."""
 
-        return Optimum(problem, init, tol, rule.memory)
-    has_batches = (settings.batch_size or problem.source.rows) < problem.source.rows
-    default_tol = 1e-2 if has_batches else 1e-4 if problem.loss.is_kinked else 1e-6
-    if settings.learning_rate is None:
-        from gdfast._solvers.tuned import TunedDescent
+    def __init__(
+        self,
+        problem: Problem,
+        schema: Schema,
+        each: Sequence[Settings],
+        controls: Controls,
+        start: Ending,
+    ) -> None:
+        self._problem, self._schema, self._each = problem, schema, each
+        self._controls, self._start = controls, start
+        first_epoch = start.epochs if start.final.state else 0
+        self._last_epoch = first_epoch + (controls.epochs or _epoch_cap(problem))
+        self._seen = glimpse(problem.source)
+        self._validate = None
+        if controls.validation is not None:
+            rows = read_rows("validation", controls.validation, schema, problem.loss)
+            source = InMemory(problem.source.backend(rows, problem.source.threads))
+            self._validate = partial(objectives, Problem(source, problem.loss, problem.outputs))
 
-        return TunedDescent(
-            problem,
-            init,
-            rule,
-            settings.batch_size,
-            settings.shuffle_seed,
-            last_epoch,
-            tol or default_tol,
+    def run(self, started: float, conclude: Callable[[Sequence[Model]], T]) -> T:
+        """After Ctrl-C, the exception's ``result`` is what `conclude` makes of the models."""
+        steering = Steering(self._controls, self._last_epoch, started, self._validate, self._model)
+        return drive(
+            self._choose_run,
+            steering,
+            lambda endings: conclude(self._judged(endings)),
+            [self._start] * len(self._each),
         )
-    method = method_for(
-        problem, rule, np.ones(problem.outputs), settings.batch_size, settings.shuffle_seed
-    )
-    # A rule of the user's own is not to be forestalled by the default one.
-    if controls.epochs is None and not controls.stop.tests_progress:
-        tol = tol or default_tol
-    return Descent(problem, method, state, settings.learning_rate, controls.epochs, tol)
+
+    def _choose_run(self) -> Run:
+        # The self-tuned solvers need SciPy, which is slow to import.
+        problem, settings, controls = self._problem, self._each[0], self._controls
+        state = self._start.final.state or State.at(
+            np.concatenate([self._start.final.weights] * len(self._each))
+        )
+        rule, tol, init = settings.optimizer, controls.stop.tol, state.weights
+        if isinstance(rule, LBFGS):
+            from gdfast._solvers.optimum import Optimum
+
+            return Optimum(problem, init, tol, rule.memory)
+        size, seed = settings.batch_size, settings.shuffle_seed
+        has_batches = (size or problem.source.rows) < problem.source.rows
+        default_tol = 1e-2 if has_batches else 1e-4 if problem.loss.is_kinked else 1e-6
+        if settings.learning_rate is None:
+            from gdfast._solvers.tuned import TunedDescent
+
+            last_epoch = self._last_epoch
+            return TunedDescent(problem, init, rule, size, seed, last_epoch, tol or default_tol)
+        rate, factors = settings.learning_rate, np.ones(problem.outputs)
+        if len(self._each) > 1:
+            rates = np.array([each.learning_rate for each in self._each])
+            rate, factors = 1.0, np.repeat(rates, problem.outputs)
+        method = method_for(problem, rule, factors, size, seed)
+        return Descent(problem, method, state, rate, controls.epochs, controls.tol(default_tol))
+
+    def _model(self, index: int, ending: Ending, final_loss: float | None = None) -> Model:
+        final, start = ending.final, self._start.final
+        if final.state is None and final is not start:
+            ending = ending._replace(final=final._replace(steps=start.steps + final.steps))
+        return Model(
+            self._schema,
+            self._each[index],
+            ending,
+            partial(_final_loss, self._problem, final) if final_loss is None else final_loss,
+            backend=self._problem.source.backend.name,
+            seen=self._seen,
+        )
+
+    def _judged(self, endings: Sequence[Ending]) -> list[Model]:
+        if any(ending.reason == "interrupted" for ending in endings):  # no time for another pass
+            return [self._model(index, ending) for index, ending in enumerate(endings)]
+        losses = _final_losses(self._problem, [ending.final for ending in endings])
+        return [
+            self._model(index, *self._verdict(self._each[index], ending, losses[index]))
+            for index, ending in enumerate(endings)
+        ]
+
+    def _verdict(self, settings: Settings, ending: Ending, loss: float) -> tuple[Ending, float]:
+        if settings.learning_rate is None:
+            return ending, loss
+        last, last_loss = ending.final, loss
+        if self._controls.stop.patience and last.state:  # the best weights would hide a blow-up
+            last = last._replace(weights=last.state.current_weights())
+            last_loss = _final_loss(self._problem, last)
+        if has_diverged(self._problem, settings, ending, last_loss, self._start.final.weights):
+            return ending._replace(reason="diverged", final=last), last_loss
+        return ending, loss
 
 
 def _epoch_cap(problem: Problem) -> int:
@@ -89,39 +152,17 @@ def _epoch_cap(problem: Problem) -> int:
     return int(min(max(_CAP_CELLS / cells, _LEAST_CAP), _GREATEST_CAP))
 
 
-def _conclude(
-    problem: Problem,
-    schema: Schema,
-    settings: Settings,
-    controls: Controls,
-    start: Ending,
-    endings: Sequence[Ending],
-) -> Model:
-    (ending,), init = endings, start.final.weights
-    if ending.final.state is None and ending.final is not start.final:
-        ending = ending._replace(
-            final=ending.final._replace(steps=start.final.steps + ending.final.steps)
-        )
-    make = partial(Model, schema, settings, backend=problem.source.backend.name)
-    if ending.reason == "interrupted":
-        return make(ending, partial(_final_loss, problem, ending.final))
-    final_loss = _final_loss(problem, ending.final)
-    if settings.learning_rate is not None and has_diverged(
-        problem, settings, ending, final_loss, init
-    ):
-        model = make(ending._replace(reason="diverged"), final_loss)
-        if controls.on_divergence == "raise":
-            raise DivergenceError(divergence_message(problem, settings, ending), model)
-        return model
-    warn_if_short(settings, ending, controls.epochs is None)
-    return make(ending, final_loss)
+def _final_losses(problem: Problem, finals: Sequence[Final]) -> list[float]:
+    known = [final.objective for final in finals if final.objective is not None]
+    if len(known) == len(finals):
+        return known
+    with np.errstate(all="ignore"):
+        by_output = problem.objective(np.concatenate([final.weights for final in finals]))
+        return [float(loss) for loss in by_output.reshape(len(finals), -1).sum(axis=1)]
 
 
 def _final_loss(problem: Problem, final: Final) -> float:
-    if final.objective is not None:
-        return final.objective
-    with np.errstate(all="ignore"):
-        return float(problem.objective(final.weights).sum())
+    return _final_losses(problem, [final])[0]
 
 
 def settle_loss(problem: Problem) -> Problem:

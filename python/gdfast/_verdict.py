@@ -1,6 +1,7 @@
 """Judges how a run ended, and words the error or the warning."""
 
 import math
+from itertools import pairwise
 
 import numpy as np
 
@@ -10,7 +11,8 @@ from gdfast._problem import Problem
 from gdfast._training.driver import Ending
 from gdfast._types import Array
 from gdfast.losses import Squared
-from gdfast.optimizers import GD, LBFGS, Nesterov
+from gdfast.optimizers import GD, LBFGS, Nesterov, Optimizer
+from gdfast.schedules import LearningRate
 
 #: Noise can reach 600 times a warm start, so the run must also be this far above zero weights.
 _BLOW_UP = 100.0
@@ -32,12 +34,9 @@ def has_diverged(
         and not problem.loss.is_kinked
         and len(losses) >= 3
     ):
-        last = [*losses[-3:].tolist(), final_loss]
         # Scores are good to 1e-16 of their size, which matters once the fit is exact.
-        floor = 1e-24 * max(losses[0], _zero_loss(problem)) if last[0] < last[-1] else 0.0
-        rounding = 1e-9 * last[0] + math.sqrt(floor * abs(last[0])) + floor
-        return all(
-            later > earlier + rounding for earlier, later in zip(last, last[1:], strict=False)
+        return is_rising(losses, final_loss) and is_rising(
+            losses, final_loss, floor=1e-24 * max(losses[0], _zero_loss(problem))
         )
     if is_full and len(losses) and final_loss <= _BLOW_UP * losses[0]:
         return False
@@ -46,36 +45,60 @@ def has_diverged(
     return not init.any() or final_loss > _BLOW_UP * problem.objective(init).sum()
 
 
+def is_rising(losses: Array, final_loss: float, floor: float = 0.0) -> bool:
+    """Whether the last three epochs each rose beyond rounding. A loss under `floor` is noise."""
+    last = [*losses[-3:].tolist(), final_loss]
+    rounding = 1e-9 * abs(last[0]) + math.sqrt(floor * abs(last[0])) + floor
+    return all(later > earlier + rounding for earlier, later in pairwise(last))
+
+
 def divergence_message(problem: Problem, settings: Settings, ending: Ending) -> str:
+    with np.errstate(all="ignore"):
+        advice = _advice(problem, settings)
+    return (
+        f"{blow_up(settings.learning_rate, ending)} {advice} Or leave learning_rate out, and "
+        "gdfast will scale the columns and choose its own."
+    )
+
+
+def blow_up(rate: LearningRate | None, ending: Ending) -> str:
+    named = (
+        f"up to {np.max(ending.log.get('learning_rate', rate(np.arange(1)))):g}"
+        if callable(rate)
+        else f"{rate:g}"
+    )
+    return f"the loss blew up by epoch {max(ending.epochs, 1):,} at learning_rate={named}."
+
+
+def adaptive_advice(rule: Optimizer) -> str:
+    return (
+        f"Under {rule.name} the rate is a distance in the units of the weights: "
+        "try one 100 times smaller."
+    )
+
+
+def stable_limit(rule: Optimizer, curvature: float) -> float:
+    """The rate above which a non-adaptive rule diverges on a parabola of this curvature."""
+    momentum = rule.settings[0]
+    return 2.0 * (1.0 + momentum) / curvature / (1.0 + 2.0 * momentum * isinstance(rule, Nesterov))
+
+
+def _advice(problem: Problem, settings: Settings) -> str:
     from gdfast._solvers.space import raw_space
     from gdfast._solvers.steepness import largest_eigenvalue, steepness
 
-    rule, rate = settings.optimizer, settings.learning_rate
-    named = (
-        f"{rate:g}"
-        if not callable(rate)
-        else f"up to {np.max(ending.log.get('learning_rate', np.nan)):g}"
-    )
-    start = f"the loss blew up by epoch {max(ending.epochs, 1):,} at learning_rate={named}. "
-    end = " Or leave learning_rate out, and gdfast will scale the columns and choose its own."
+    rule = settings.optimizer
     if rule.is_adaptive:
-        return f"{start}Under {rule.name} the rate is a distance in the units of the weights: try one 100 times smaller.{end}"
+        return adaptive_advice(rule)
     momentum, space = rule.settings[0], raw_space(problem)
     rows, batch_size = problem.source.rows, settings.batch_size or problem.source.rows
-    with np.errstate(all="ignore"):
-        if batch_size >= rows and isinstance(problem.loss, Squared):
-            limit = 2.0 * (1.0 + momentum) / largest_eigenvalue(space, 2.0)
-            limit /= 1.0 + 2.0 * momentum * isinstance(rule, Nesterov)
-            return f"{start}On this data the rate must be below {limit:.3g}: try {0.5 * limit:.2g}.{end}"
-        safe = min(
-            0.5
-            / (
-                steep.overall
-                + (batch_size < rows) * steep.steepest_row / (batch_size * (1.0 - momentum))
-            )
-            for steep in (steepness(space, target, 1.0) for target in range(problem.targets))
-        )
-    return f"{start}On this data try {safe:.2g}.{end}"
+    if batch_size >= rows and isinstance(problem.loss, Squared):
+        limit = stable_limit(rule, largest_eigenvalue(space, 2.0))
+        return f"On this data the rate must be below {limit:.3g}: try {0.5 * limit:.2g}."
+    row_share = (batch_size < rows) / (batch_size * (1.0 - momentum))
+    measured = (steepness(space, target, 1.0) for target in range(problem.targets))
+    safe = min(0.5 / (steep.overall + row_share * steep.steepest_row) for steep in measured)
+    return f"On this data try {safe:.2g}."
 
 
 def warn_if_short(settings: Settings, ending: Ending, is_open_ended: bool) -> None:
@@ -93,7 +116,10 @@ def warn_if_short(settings: Settings, ending: Ending, is_open_ended: bool) -> No
         )
     elif ending.reason == "epochs" and is_open_ended:
         if isinstance(settings.optimizer, LBFGS):
-            cause = "The problem is badly conditioned: add l2, loosen Stop(tol=), or set a larger epochs."
+            cause = (
+                "The problem is badly conditioned: add l2, loosen Stop(tol=), or set a larger "
+                "epochs."
+            )
         elif settings.learning_rate is None:
             cause = (
                 f"{settings.optimizer.name} is slow on correlated columns: leave out optimizer and "

@@ -4,8 +4,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from gdfast import optimizers
-from gdfast._inputs.scalars import check_choice, check_count, check_number, suggestion
+from gdfast._inputs.scalars import check_choice, check_count, check_flag, check_number, suggestion
 from gdfast._stop import Stop
 from gdfast.losses import Loss
 from gdfast.optimizers import GD, LBFGS, Optimizer
@@ -27,6 +29,10 @@ _OUR_NAMES = {
     "seed=": ("random_state",),
     "threads=": ("n_jobs", "n_threads", "num_threads"),
     "sample_weight=": ("weight", "weights", "class_weight"),
+    "validation=(X, y)": ("validation_data", "eval_set", "validation_fraction", "validation_split"),
+    "progress=": ("verbose",),
+    "gradient=": ("jac", "grad", "fprime"),
+    "data=": ("args",),
     "init=": ("warm_start", "coef_init"),
 }
 
@@ -64,11 +70,20 @@ class Controls:
     callback: Callable[[Any], object] | None = None
     progress: bool | str = False
 
+    def tol(self, default: float) -> float | None:
+        """For a run at a given rate. The default must not forestall a limit of the user's own."""
+        is_limited = self.epochs is not None or self.stop.tests_progress
+        return self.stop.tol or (None if is_limited else default)
+
 
 def refuse_unknown(function: Callable[..., Any], unknown: Mapping[str, Any]) -> None:
     for name in unknown:
-        ours = [use for use, theirs in _OUR_NAMES.items() if name in theirs]
         options = list(function.__kwdefaults__ or ())
+        ours = [
+            use
+            for use, theirs in _OUR_NAMES.items()
+            if name in theirs and use.partition("=")[0] in options
+        ]
         hint = f" Use {ours[0]}." if ours else suggestion(name, options)
         raise TypeError(
             f"{function.__name__}() has no option {name!r}.{hint} It takes: {', '.join(options)}."
@@ -105,6 +120,7 @@ def read_controls(
     on_divergence: object,
     validation: Any = None,
     callback: Any = None,
+    progress: object = False,
 ) -> Controls:
     stop = _NO_RULES if stop is None else stop
     if not isinstance(stop, Stop):
@@ -115,10 +131,17 @@ def read_controls(
         )
     if callback is not None and not callable(callback):
         raise TypeError(f"callback must be a function of the result so far, not {callback!r}")
+    if not (isinstance(progress, (bool, np.bool_)) or progress == "auto"):
+        raise ValueError(f"progress must be 'auto', True or False, not {progress!r}")
     return Controls(
         None if epochs is None else check_count("epochs", epochs),
         stop,
         check_choice("on_divergence", on_divergence, ("raise", "return")),
         validation,
         callback,
+        "auto" if progress == "auto" else bool(progress),
     )
+
+
+def read_order(shuffle: object, seed: object) -> tuple[bool, int]:
+    return check_flag("shuffle", shuffle), check_count("seed", seed, at_least=0, at_most=2**63 - 1)

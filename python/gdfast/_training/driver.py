@@ -6,13 +6,15 @@ knows about stopping, and the size of a slice never changes a result.
 
 import time
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from gdfast._stop import Stop
+from gdfast._inputs.options import Controls
 from gdfast._training.log import Log
 from gdfast._training.monitor import Monitor
+from gdfast._training.progress import Progress
 from gdfast._training.run import Epochs, Final, Run, Wanted
 from gdfast._types import Array
 
@@ -20,6 +22,7 @@ T = TypeVar("T")
 
 #: Bounds the weights that one slice records.
 _SLICE_WEIGHTS = 1 << 18
+_VALIDATION_SECONDS = 0.03
 
 
 class Ending(NamedTuple):
@@ -33,55 +36,73 @@ class Ending(NamedTuple):
 
 
 class Steering(NamedTuple):
+    controls: Controls
     #: As `Run.epoch` counts.
     last_epoch: int
-    stop: Stop
     #: When the user's call began, on `time.perf_counter`.
     started: float
     #: From weights, by epoch and model, to a loss for each.
-    validate: Callable[[Array], Array] | None = None
-    callback: Callable[[Ending], object] | None = None
+    validate: Callable[[Array], Array] | None
+    #: From a model's number and how it stands, to what the callback is shown.
+    present: Callable[[int, Ending], object]
 
 
 def drive(
-    run: Run,
+    begin: Callable[[], Run],
     steering: Steering,
     finish: Callable[[Sequence[Ending]], T],
-    earlier: dict[str, Array] | None = None,
+    starts: Sequence[Ending],
 ) -> T:
-    """`earlier` is the log of a run that is being carried on.
+    """`starts` has an entry for each model, with the log of a run that is being carried on.
 
     After Ctrl-C, the exception's ``result`` is what `finish` makes of the run so far.
     """
-    driver = _Driver(run, steering, earlier)
+    driver = None
     try:
-        while driver.live:
-            driver.take_slice()
+        with np.errstate(all="ignore"):
+            driver = _Driver(begin(), steering, starts)
+        with closing(driver.progress):
+            while driver.live:
+                driver.take_slice()
+        return finish(driver.in_order())
     except KeyboardInterrupt as interrupt:
-        driver.abandon_slice()
+        if driver and driver.live:
+            driver.abandon_slice()
+            endings = driver.in_order()
+        else:  # before the first epoch, or after the last
+            so_far = driver.in_order() if driver else starts
+            endings = [ending._replace(reason="interrupted") for ending in so_far]
         error: Any = interrupt
-        error.result = finish(driver.in_order())
+        error.result = finish(endings)
         raise
-    return finish(driver.in_order())
 
 
 class _Driver:
-    def __init__(self, run: Run, steering: Steering, earlier: dict[str, Array] | None) -> None:
+    def __init__(self, run: Run, steering: Steering, starts: Sequence[Ending]) -> None:
         self._run, self._steering = run, steering
-        self.live = list(range(len(run.outcomes)))
-        starts = [run.final(model).weights for model in self.live]
-        self._monitors = [Monitor(steering.stop, weights, Log(earlier)) for weights in starts]
+        controls, stop = steering.controls, steering.controls.stop
+        self.live = list(range(len(starts)))
+        weights = [run.final(model).weights for model in self.live]
+        self._monitors = [Monitor(stop, each, Log(starts[0].log)) for each in weights]
+        for monitor, start in zip(self._monitors, starts, strict=True):
+            if start.epochs and stop.patience and steering.validate:
+                kept = start.final.weights[None]
+                monitor.note_best(kept, steering.validate(kept))
         self._endings: dict[int, Ending] = {}
         self._settled_state = run.state
         # A self-tuned run that is carried on counts its own epochs from zero.
         self._earlier_epochs = self._monitors[0].log.length - run.epoch
-        stop = steering.stop
         reads_weights = bool(
             stop.weight_change or steering.validate or self._monitors[0].keeps_weights
         )
         self._wanted = Wanted(reads_weights, bool(stop.gradient_norm or stop.gradient_change))
-        recorded = len(starts) * (starts[0].size if any(self._wanted) else 1)
-        self._most_epochs = 1 if steering.callback else max(1, _SLICE_WEIGHTS // recorded)
+        recorded = len(weights) * (weights[0].size if any(self._wanted) else 1)
+        self._most_epochs = 1 if controls.callback else max(1, _SLICE_WEIGHTS // recorded)
+        # Validating an epoch can cost far more than training it, so it sets a pace of its own.
+        self._pace = 1 if steering.validate else self._most_epochs
+        first = self._monitors[0].log.length
+        planned = range(first, first + controls.epochs) if controls.epochs else None
+        self.progress = Progress(controls.progress, steering.started, planned, stop.seconds)
 
     def in_order(self) -> list[Ending]:
         return [self._endings[model] for model in sorted(self._endings)]
@@ -89,29 +110,23 @@ class _Driver:
     def take_slice(self) -> None:
         run, steering = self._run, self._steering
         with np.errstate(all="ignore"):  # overflow is reported as divergence
-            epochs = run.advance(
-                min(self._most_epochs, steering.last_epoch - run.epoch), self._wanted
-            )
+            epochs = run.advance(min(self._pace, steering.last_epoch - run.epoch), self._wanted)
             reasons = self._review(epochs) if len(epochs.loss) else {}
         self._settled_state = run.state
-        seconds = steering.stop.seconds
+        if self.progress.is_due():
+            self.progress.show(self._earlier_epochs + run.position, self._latest_losses())
+        seconds = steering.controls.stop.seconds
         is_late = seconds is not None and time.perf_counter() - steering.started >= seconds
+        limit = "epochs" if run.epoch >= steering.last_epoch else "seconds" if is_late else None
         for model in list(self.live):
             outcome = run.outcomes[model]
             reason = (
                 outcome if outcome in ("converged", "diverged") else reasons.get(model) or outcome
             )
-            wants_call = steering.callback and len(epochs.loss) and reason != "diverged"
-            if (
-                wants_call
-                and steering.callback
-                and steering.callback(self._ending(model, "running"))
-            ):
+            if len(epochs.loss) and reason != "diverged" and self._callback_stops(model):
                 reason = reason or "callback"
-            if reason or is_late or run.epoch >= steering.last_epoch:
-                self._end(
-                    model, reason or ("epochs" if run.epoch >= steering.last_epoch else "seconds")
-                )
+            if reason := reason or limit:
+                self._end(model, reason)
 
     def abandon_slice(self) -> None:
         self._run.state = self._settled_state
@@ -122,8 +137,7 @@ class _Driver:
 
     def _review(self, epochs: Epochs) -> dict[int, str]:
         """Records the epochs up to the first at which a rule fires, and rewinds the run to it."""
-        validate = self._steering.validate
-        validation = validate(epochs.weights) if validate and epochs.weights is not None else None
+        validation = self._validate(epochs.weights)
 
         def of_model(model: int, count: int) -> tuple[Epochs, Array | None]:
             which = (slice(count), model)
@@ -139,6 +153,33 @@ class _Driver:
         for model in self.live:
             self._monitors[model].record(*of_model(model, kept))
         return {model: stop[1] for model, stop in stops.items() if stop and stop[0] == kept}
+
+    def _validate(self, weights: Array | None) -> Array | None:
+        if self._steering.validate is None or weights is None:
+            return None
+        started = time.perf_counter()
+        losses = np.full(weights.shape[:2], np.nan)
+        losses[:, self.live] = self._steering.validate(weights[:, self.live])
+        affordable = len(weights) * _VALIDATION_SECONDS / max(time.perf_counter() - started, 1e-6)
+        self._pace = max(1, min(int(affordable), 4 * self._pace, self._most_epochs))
+        return losses
+
+    def _callback_stops(self, model: int) -> bool:
+        callback = self._steering.controls.callback
+        if callback is None:
+            return False
+        answer = callback(self._steering.present(model, self._ending(model, "running")))
+        # A callback such as ``lambda model: file.write(...)`` returns something by accident.
+        return answer is True or answer is np.True_
+
+    def _latest_losses(self) -> dict[str, float]:
+        """Of the model that is lowest."""
+        logs = [monitor.log.arrays() for monitor in self._monitors if monitor.log.length]
+        return {
+            name.replace("_", " "): np.fmin.reduce([log[name][-1] for log in logs])
+            for name in ("loss", "validation_loss")
+            if logs and name in logs[0]
+        }
 
     def _replay(self, epoch: int) -> None:
         run = self._run

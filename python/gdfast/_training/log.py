@@ -22,9 +22,12 @@ class Log:
             buffer = self._buffers.get(name)
             if buffer is None or len(buffer) < stop:
                 entry_shape = (entries[name] if buffer is None else buffer).shape[1:]
-                self._buffers[name] = np.full((2 * stop, *entry_shape), np.nan)
+                grown = np.full((2 * stop, *entry_shape), np.nan)
                 if buffer is not None:
-                    self._buffers[name][:start] = buffer[:start]
+                    grown[:start] = buffer[:start]
+                self._buffers[name] = (
+                    grown  # only once it is whole, for Ctrl-C may come at any line
+                )
             self._buffers[name][start:stop] = entries.get(name, np.nan)
         self.length = stop
 

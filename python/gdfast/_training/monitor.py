@@ -60,10 +60,10 @@ class Monitor:
                 entries["weights"] = epochs.weights
             if validation is not None:
                 entries["validation_loss"] = validation
-                self._note_best(epochs.weights, validation)
+                self.note_best(epochs.weights, validation)
         self.log.extend(entries)
 
-    def _note_best(self, weights: Array, validation: Array) -> None:
+    def note_best(self, weights: Array, validation: Array) -> None:
         self._since_best = int(self._epochs_since_best(validation)[-1])
         if self._stop.patience and self._since_best < len(validation):
             best = -1 - self._since_best

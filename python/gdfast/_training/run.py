@@ -54,6 +54,11 @@ class Run(ABC):
     def epoch(self) -> int:
         """How many epochs have ended."""
 
+    @property
+    def position(self) -> float:
+        """`epoch`, and the share of the next one that is done, if the run can tell."""
+        return self.epoch
+
     @abstractmethod
     def advance(self, epochs: int, wanted: Wanted) -> Epochs:
         """Some tens of milliseconds of work: up to that many whole epochs, or part of one."""

@@ -4,13 +4,33 @@ import numpy as np
 
 from gdfast._types import Number
 
-where = np.where
-maximum = np.maximum
-minimum = np.minimum
-sqrt = np.sqrt
-exp = np.exp
-log = np.log
-log1p = np.log1p
+
+def where(condition: Number, yes: Number, no: Number) -> Number:
+    return np.where(condition, yes, no)
+
+
+def maximum(a: Number, b: Number) -> Number:
+    return np.maximum(a, b)
+
+
+def minimum(a: Number, b: Number) -> Number:
+    return np.minimum(a, b)
+
+
+def sqrt(x: Number) -> Number:
+    return np.sqrt(x)
+
+
+def exp(x: Number) -> Number:
+    return np.exp(x)
+
+
+def log(x: Number) -> Number:
+    return np.log(x)
+
+
+def log1p(x: Number) -> Number:
+    return np.log1p(x)
 
 
 def smooth_abs(r: Number, width: Number) -> tuple[Number, Number]:

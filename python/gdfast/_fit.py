@@ -53,7 +53,7 @@ def fit(
     Parameters
     ----------
     X
-        Rows × features: an array, a list, a data frame or a SciPy sparse matrix. 1-D is one feature.
+        Rows × features: an array, a list, a data frame or a sparse matrix. 1-D is one feature.
     y
         A number a row, several (rows × targets), or a label of any type for a classifier.
     loss

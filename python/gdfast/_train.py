@@ -138,12 +138,10 @@ class Training:
     def _verdict(self, settings: Settings, ending: Ending, loss: float) -> tuple[Ending, float]:
         if settings.learning_rate is None:
             return ending, loss
-        last, last_loss = ending.final, loss
-        if self._controls.stop.patience and last.state:  # the best weights would hide a blow-up
-            last = last._replace(weights=last.state.current_weights())
-            last_loss = _final_loss(self._problem, last)
-        if has_diverged(self._problem, settings, ending, last_loss, self._start.final.weights):
-            return ending._replace(reason="diverged", final=last), last_loss
+        last = ending.at_last_epoch()  # the best epoch's weights would hide a blow-up
+        last_loss = _final_loss(self._problem, last.final) if ending.last else loss
+        if has_diverged(self._problem, settings, last, last_loss, self._start.final.weights):
+            return last._replace(reason="diverged"), last_loss
         return ending, loss
 
 

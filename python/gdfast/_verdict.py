@@ -12,10 +12,10 @@ from gdfast._training.driver import Ending
 from gdfast._types import Array
 from gdfast.losses import Squared
 from gdfast.optimizers import GD, LBFGS, Nesterov, Optimizer
-from gdfast.schedules import LearningRate
+from gdfast.schedules import LearningRate, rates_at
 
 #: Noise can reach 600 times a warm start, so the run must also be this far above zero weights.
-_BLOW_UP = 100.0
+BLOW_UP = 100.0
 
 
 def has_diverged(
@@ -26,7 +26,7 @@ def has_diverged(
         return True
     if ending.reason == "converged" or settings.optimizer.is_adaptive:
         return False
-    losses = ending.log.get("loss", ())
+    losses = ending.log.get("loss", np.zeros(0))
     is_full = ending.final.steps == ending.epochs
     if (
         is_full
@@ -38,11 +38,11 @@ def has_diverged(
         return is_rising(losses, final_loss) and is_rising(
             losses, final_loss, floor=1e-24 * max(losses[0], _zero_loss(problem))
         )
-    if is_full and len(losses) and final_loss <= _BLOW_UP * losses[0]:
+    if is_full and len(losses) and final_loss <= BLOW_UP * losses[0]:
         return False
-    if final_loss <= _BLOW_UP * _zero_loss(problem):
+    if final_loss <= BLOW_UP * _zero_loss(problem):
         return False
-    return not init.any() or final_loss > _BLOW_UP * problem.objective(init).sum()
+    return not init.any() or final_loss > BLOW_UP * problem.objective(init).sum()
 
 
 def is_rising(losses: Array, final_loss: float, floor: float = 0.0) -> bool:
@@ -53,6 +53,7 @@ def is_rising(losses: Array, final_loss: float, floor: float = 0.0) -> bool:
 
 
 def divergence_message(problem: Problem, settings: Settings, ending: Ending) -> str:
+    assert settings.learning_rate is not None
     with np.errstate(all="ignore"):
         advice = _advice(problem, settings)
     return (
@@ -61,12 +62,13 @@ def divergence_message(problem: Problem, settings: Settings, ending: Ending) -> 
     )
 
 
-def blow_up(rate: LearningRate | None, ending: Ending) -> str:
-    named = (
-        f"up to {np.max(ending.log.get('learning_rate', rate(np.arange(1)))):g}"
-        if callable(rate)
-        else f"{rate:g}"
-    )
+def highest_rate(rate: LearningRate, ending: Ending) -> float:
+    first = rates_at(rate, np.arange(1))
+    return float(ending.log.get("learning_rate", first).max())
+
+
+def blow_up(rate: LearningRate, ending: Ending) -> str:
+    named = f"{'up to ' * callable(rate)}{highest_rate(rate, ending):g}"
     return f"the loss blew up by epoch {max(ending.epochs, 1):,} at learning_rate={named}."
 
 

@@ -33,6 +33,13 @@ class Ending(NamedTuple):
     epochs: int
     #: loss and learning_rate; validation_loss and weights where they were recorded.
     log: dict[str, Array]
+    #: Where the run got to, if `final` holds the best epoch's weights instead.
+    last: Final | None = None
+    #: The weights before the first epoch, if the log has those after each.
+    origin: Array | None = None
+
+    def at_last_epoch(self) -> "Ending":
+        return self._replace(final=self.last or self.final, last=None)
 
 
 class Steering(NamedTuple):
@@ -88,6 +95,10 @@ class _Driver:
             if start.epochs and stop.patience and steering.validate:
                 kept = start.final.weights[None]
                 monitor.note_best(kept, steering.validate(kept))
+        self._origins = [
+            start.origin if start.epochs else each
+            for start, each in zip(starts, weights, strict=True)
+        ]
         self._endings: dict[int, Ending] = {}
         self._settled_state = run.state
         # A self-tuned run that is carried on counts its own epochs from zero.
@@ -188,12 +199,15 @@ class _Driver:
             run.advance(epoch - run.epoch, Wanted(False, False))
 
     def _ending(self, model: int, reason: str) -> Ending:
-        log = self._monitors[model].log
-        return Ending(reason, self._run.final(model), log.length, log.arrays())
+        monitor, final = self._monitors[model], self._run.final(model)
+        origin = self._origins[model] if monitor.keeps_weights else None
+        return Ending(reason, final, monitor.log.length, monitor.log.arrays(), origin=origin)
 
     def _end(self, model: int, reason: str) -> None:
         ending, best = self._ending(model, reason), self._monitors[model].best_weights
         if best is not None and reason != "diverged":
-            ending = ending._replace(final=ending.final._replace(weights=best, objective=None))
+            ending = ending._replace(
+                final=ending.final._replace(weights=best, objective=None), last=ending.final
+            )
         self._endings[model] = ending
         self.live.remove(model)

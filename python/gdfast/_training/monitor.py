@@ -36,19 +36,20 @@ class Monitor:
                 small = _norms(gradients) < stop.gradient_norm
                 fired["gradient_norm"] = small[1:] & small[:-1]
             if stop.gradient_change:
-                fired["gradient_change"] = _norms(np.diff(gradients, axis=0)) < stop.gradient_change
+                changes = _norms(np.diff(gradients, axis=0))
+                fired["gradient_change"] = _is_under(stop.gradient_change, epochs, changes)
         if stop.weight_change and epochs.weights is not None:
-            changes = _norms(np.diff(epochs.weights, axis=0, prepend=self._weights[None]))
-            # A line search that rejects its trial leaves the weights as they were.
-            has_tried_only = (changes == 0.0) & np.isnan(epochs.rate)
-            fired["weight_change"] = (changes < stop.weight_change) & ~has_tried_only
+            changes = self._weight_changes(epochs.weights)
+            fired["weight_change"] = _is_under(stop.weight_change, epochs, changes)
         if stop.patience and validation is not None:
-            fired["patience"] = self._epochs_since_best(validation) >= stop.patience
+            fired["patience"] = self._epochs_since_best(epochs, validation) >= stop.patience
         stops = [(int(when.argmax()) + 1, reason) for reason, when in fired.items() if when.any()]
         return min(stops, key=lambda each: each[0], default=None)
 
     def record(self, epochs: Epochs, validation: Array | None) -> None:
         entries = {"loss": epochs.loss, "learning_rate": epochs.rate}
+        if self._stop.patience and validation is not None:
+            self._since_best = int(self._epochs_since_best(epochs, validation)[-1])
         if epochs.gradients is not None:
             self._gradient = epochs.gradients[-1]
         if epochs.weights is not None:
@@ -64,17 +65,29 @@ class Monitor:
         self.log.extend(entries)
 
     def note_best(self, weights: Array, validation: Array) -> None:
-        self._since_best = int(self._epochs_since_best(validation)[-1])
-        if self._stop.patience and self._since_best < len(validation):
-            best = -1 - self._since_best
+        if self._stop.patience and (validation < self._best_loss).any():
+            best = np.nanargmin(validation)
             self._best_loss, self.best_weights = validation[best], weights[best].copy()
 
-    def _epochs_since_best(self, validation: Array) -> Any:
+    def _weight_changes(self, weights: Array) -> Array:
+        return _norms(np.diff(weights, axis=0, prepend=self._weights[None]))
+
+    def _epochs_since_best(self, epochs: Epochs, validation: Array) -> Any:
+        assert epochs.weights is not None
         best_before = np.fmin.accumulate(np.append(self._best_loss, validation))[:-1]
-        epoch = np.arange(1, len(validation) + 1)
+        epoch = np.cumsum(~_only_tried(epochs, self._weight_changes(epochs.weights)))
         return epoch - np.maximum.accumulate(
             np.where(validation < best_before, epoch, -self._since_best)
         )
+
+
+def _only_tried(epochs: Epochs, changes: Array) -> Any:
+    """A line search that rejects its trial changes nothing, which is no sign of the end."""
+    return (changes == 0.0) & np.isnan(epochs.rate)
+
+
+def _is_under(limit: float, epochs: Epochs, changes: Array) -> Any:
+    return (changes < limit) & ~_only_tried(epochs, changes)
 
 
 def _norms(arrays: Array) -> Array:

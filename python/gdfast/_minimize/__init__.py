@@ -1,0 +1,166 @@
+"""`gdfast.minimize`."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from gdfast._errors import DivergenceError
+from gdfast._inputs.arrays import as_numbers
+from gdfast._inputs.options import read_controls, read_method, read_order, refuse_unknown
+from gdfast._minimize import verdict
+from gdfast._minimize.function import Function, read_tables
+from gdfast._minimize.probes import gradient_misleads, require_sound_start
+from gdfast._minimize.result import Result
+from gdfast._minimize.search import SearchRun
+from gdfast._minimize.steps import GivenRate, OwnRate
+from gdfast._stop import Stop
+from gdfast._train import unstarted
+from gdfast._training.driver import Ending, Steering, drive
+from gdfast._training.run import Run
+from gdfast._types import Array
+from gdfast.optimizers import LBFGS, Optimizer
+from gdfast.schedules import LearningRate
+
+#: With no `epochs`, a run may call the function about this often, and take at least these epochs.
+_CAP_CALLS, _LEAST_CAP = 200_000, 1000
+
+
+def minimize(
+    function: Callable[..., Any],
+    x0: Any,
+    *,
+    gradient: Callable[..., Any] | bool | None = None,
+    data: Any = None,
+    optimizer: str | Optimizer = "auto",
+    learning_rate: LearningRate | None = None,
+    batch_size: int | None = None,
+    epochs: int | None = None,
+    stop: Stop | None = None,
+    on_divergence: str = "raise",
+    shuffle: bool = True,
+    seed: int = 0,
+    validation: Any = None,
+    callback: Callable[[Result], object] | None = None,
+    progress: bool | str = "auto",
+    **unknown: Any,
+) -> Result:
+    """Descend any function from `x0`, to the bottom of a valley.
+
+    With a `learning_rate` it runs the textbook recurrence. Without one it finds its own steps.
+
+    Parameters
+    ----------
+    function
+        ``function(x)`` returns a number. With `data`, ``function(x, *batch)`` returns the mean
+        over the batch's rows.
+    x0
+        A number, or an array of any shape.
+    gradient
+        A function of the same arguments that returns an array in the shape of x; True if
+        `function` returns ``(value, gradient)``; or None for finite differences, which cost two
+        calls for each entry of x.
+    data
+        A tuple of arrays with the same rows, such as ``(X, y)``.
+    validation
+        Held-out rows, in the form of `data`.
+    optimizer, learning_rate, batch_size, epochs, stop, on_divergence, shuffle, seed, progress
+        As in `gdfast.fit`. Without `batch_size`, an epoch is one step.
+    callback
+        Called with the result so far after each epoch. Returning True ends the run.
+
+    Examples
+    --------
+    >>> result = minimize(lambda w: (w - 3) ** 2, 0.0, learning_rate=0.1, epochs=20)
+    >>> print(f"{result.x:.4f} {result.final_loss:.4f}")
+    2.9654 0.0012
+    """
+    started = time.perf_counter()
+    refuse_unknown(minimize, unknown)
+    rule, rate, size = read_method(optimizer, learning_rate, batch_size)
+    controls = read_controls(epochs, stop, on_divergence, validation, callback, progress)
+    shuffle, seed = read_order(shuffle, seed)
+    objective, x = _read_function(function, gradient, x0, data, size)
+    validate = None if validation is None else _validator(objective, validation)
+    last_epoch = controls.epochs or _epoch_cap(objective, x.size)
+    with np.errstate(all="ignore"):
+        start = objective.at(x)
+        require_sound_start(objective, start)
+    make = partial(Result, objective, rule.name)
+
+    def begin() -> Run:
+        if isinstance(rule, LBFGS):
+            return SearchRun(objective, start, controls.stop.tol, rule.memory)
+        common = objective, start, rule, seed if shuffle else None
+        default_tol = 1e-2 if objective.batch_size else 1e-6
+        if rate is None:
+            return OwnRate(*common, last_epoch, controls.stop.tol or default_tol)
+        return GivenRate(*common, rate, controls.tol(default_tol))
+
+    def conclude(endings: Sequence[Ending]) -> Result:
+        (ending,) = endings
+        result = make(ending)
+        if ending.reason == "interrupted":
+            return result
+        loss = result.final_loss  # now, since the user may go on to change the data
+        last = ending.at_last_epoch()
+        last_loss = make(last).final_loss if ending.last else loss
+        if ending.reason == "diverged" or (
+            rate is not None and verdict.has_diverged(rule, start, last, last_loss)
+        ):
+            final = last.final._replace(objective=last_loss)
+            result = make(last._replace(reason="diverged", final=final))
+            if controls.on_divergence == "raise":
+                message = verdict.divergence_message(objective, rule, rate, start, ending)
+                raise DivergenceError(message, result)
+            return result
+        if ending.reason == "converged" and gradient_misleads(objective, x, last.final.weights[0]):
+            ending = ending._replace(reason="stalled", final=ending.final._replace(objective=loss))
+            result = make(ending)
+        verdict.warn_if_short(ending, rate is not None, controls.epochs is None)
+        return result
+
+    steering = Steering(controls, last_epoch, started, validate, lambda _, ending: make(ending))
+    return drive(begin, steering, conclude, [unstarted(x[None])])
+
+
+def _read_function(
+    function: Any, gradient: Any, x0: Any, data: Any, batch_size: int | None
+) -> tuple[Function, Array]:
+    if not callable(function):
+        raise TypeError(f"function must be callable, not a {type(function).__name__}")
+    if not (gradient is None or isinstance(gradient, bool) or callable(gradient)):
+        raise TypeError(
+            "gradient must be a function of x, True if function returns both, or None for finite "
+            f"differences, not a {type(gradient).__name__}"
+        )
+    x = as_numbers("x0", x0).astype(np.float64)
+    if not (x.size and np.isfinite(x).all()):
+        raise ValueError(f"x0 must hold one finite number or more, not {x}")
+    tables = read_tables("data", data)
+    if batch_size and not tables:
+        raise ValueError(
+            "batch_size and 'sgd' need rows to draw batches from; pass data=(X, y), or use 'gd'"
+        )
+    size = batch_size if batch_size and batch_size < tables[0].shape[0] else None
+    return Function(function, gradient or None, x.shape, tables, size), x.ravel()
+
+
+def _validator(objective: Function, validation: Any) -> Callable[[Array], Array]:
+    held_out = replace(objective, data=read_tables("validation", validation))
+    ours, theirs = ([table.shape[1:] for table in each.data] for each in (objective, held_out))
+    if ours != theirs:
+        raise ValueError(
+            "validation stands in for data, so its arrays must have rows of the same shapes: "
+            f"data's are {ours}, and validation's {theirs}"
+        )
+    return lambda weights: np.array([[held_out.value(epoch)] for epoch in weights])
+
+
+def _epoch_cap(objective: Function, size: int) -> int:
+    steps = objective.rows / (objective.batch_size or objective.rows)
+    calls = 2 * size + 1 if objective.gradient is None else 2
+    return max(_LEAST_CAP, int(_CAP_CALLS / (steps * calls)))

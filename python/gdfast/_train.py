@@ -29,6 +29,8 @@ T = TypeVar("T")
 
 #: With no `epochs`, a run may visit about this many cells, within these numbers of epochs.
 _CAP_CELLS, _LEAST_CAP, _GREATEST_CAP = 1e11, 2**11 - 1, 2**17 - 1
+#: Its epochs each return to Python.
+_GREATEST_LBFGS_CAP = 20_000
 
 
 def train(
@@ -69,7 +71,7 @@ class Training:
         self._problem, self._schema, self._each = problem, schema, each
         self._controls, self._start = controls, start
         first_epoch = start.epochs if start.final.state else 0
-        self._last_epoch = first_epoch + (controls.epochs or _epoch_cap(problem))
+        self._last_epoch = first_epoch + (controls.epochs or _epoch_cap(problem, each[0]))
         self._seen = glimpse(problem.source)
         self._validate = None
         if controls.validation is not None:
@@ -145,9 +147,10 @@ class Training:
         return ending, loss
 
 
-def _epoch_cap(problem: Problem) -> int:
+def _epoch_cap(problem: Problem, settings: Settings) -> int:
     cells = (problem.source.cells + 10 * problem.source.rows) * problem.outputs
-    return int(min(max(_CAP_CELLS / cells, _LEAST_CAP), _GREATEST_CAP))
+    greatest = _GREATEST_LBFGS_CAP if isinstance(settings.optimizer, LBFGS) else _GREATEST_CAP
+    return int(min(max(_CAP_CELLS / cells, _LEAST_CAP), greatest))
 
 
 def _final_losses(problem: Problem, finals: Sequence[Final]) -> list[float]:

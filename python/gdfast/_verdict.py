@@ -28,16 +28,12 @@ def has_diverged(
         return False
     losses = ending.log.get("loss", np.zeros(0))
     is_full = ending.final.steps == ending.epochs
-    if (
-        is_full
-        and isinstance(settings.optimizer, GD)
-        and not problem.loss.is_kinked
-        and len(losses) >= 3
-    ):
+    is_plain = is_full and isinstance(settings.optimizer, GD) and not problem.loss.is_kinked
+    if is_plain and len(losses) >= 3 and is_rising(losses, final_loss):
         # Scores are good to 1e-16 of their size, which matters once the fit is exact.
-        return is_rising(losses, final_loss) and is_rising(
-            losses, final_loss, floor=1e-24 * max(losses[0], _zero_loss(problem))
-        )
+        floor = 1e-24 * max(losses[0], _zero_loss(problem))
+        if is_rising(losses, final_loss, floor):
+            return True
     if is_full and len(losses) and final_loss <= BLOW_UP * losses[0]:
         return False
     if final_loss <= BLOW_UP * _zero_loss(problem):

@@ -6,7 +6,13 @@ from collections import deque
 import numpy as np
 
 from gdfast._minimize.function import Function
-from gdfast._minimize.probes import largest_curvature, norm, reach, require_downhill
+from gdfast._minimize.probes import (
+    gradient_misleads,
+    largest_curvature,
+    norm,
+    reach,
+    require_downhill,
+)
 from gdfast._solvers.directions import Directions, Step, dot
 from gdfast._solvers.factors import Factor
 from gdfast._solvers.line_search import Asking, Position, line_search
@@ -105,10 +111,13 @@ class Search:
         return "stalled"
 
 
-def has_converged(function: Function, origin: Position, here: Position, tol: float) -> bool:
+def judge(function: Function, origin: Position, here: Position, tol: float) -> str | None:
     """Searches on from `here`, only as far as it takes to find a point too much lower."""
     if not math.isfinite(here.value + norm(here.gradient)):
-        return False
+        return None
+    is_at_rest = norm(here.gradient) <= tol * norm(origin.gradient)
+    if is_at_rest and gradient_misleads(function, origin.theta, here.theta):
+        return "stalled"
     allowed = _allowed_gap(function, origin, here, tol)
     most = max(allowed, tol**2 * (origin.value - here.value))
     search = Search(function, origin, here, 0.01 * tol, LBFGS.memory)
@@ -116,11 +125,11 @@ def has_converged(function: Function, origin: Position, here: Position, tol: flo
         search.take_step()
         gap = here.value - search.position.value
         if gap > most or search.outcome in ("stalled", "diverged"):
-            return False
+            return None
         if search.outcome:
             break
     distance = norm(search.position.theta - here.theta)
-    return gap <= allowed or _is_zero(origin, here, gap, distance, tol)
+    return "converged" if gap <= allowed or _is_zero(origin, here, gap, distance, tol) else None
 
 
 def _allowed_gap(function: Function, origin: Position, here: Position, tol: float) -> float:

@@ -14,7 +14,7 @@ from gdfast._backends.base import LossCall, Method, State
 from gdfast._backends.numpy import update
 from gdfast._minimize.function import Function
 from gdfast._minimize.probes import largest_curvature, norm, reach
-from gdfast._minimize.search import has_converged, one_epoch
+from gdfast._minimize.search import judge, one_epoch
 from gdfast._shuffle import shuffled_rows
 from gdfast._solvers.descent import next_check
 from gdfast._solvers.line_search import Position
@@ -119,13 +119,8 @@ class GivenRate(Steps):
     def advance(self, epochs: int, wanted: Wanted) -> Epochs:
         check_at = next_check(self.epoch)
         ended = self._descend(wanted)
-        is_due = self.epoch == check_at
-        if (
-            is_due
-            and self._tol
-            and has_converged(self._function, self._origin, self._here(), self._tol)
-        ):
-            self.outcomes = ["converged"]
+        if self._tol and self.epoch == check_at:
+            self.outcomes = [judge(self._function, self._origin, self._here(), self._tol)]
         return ended
 
     def _rates(self, steps: Indices) -> Array:
@@ -167,8 +162,8 @@ class OwnRate(Steps):
         if not is_sound or (is_over and not self._keep_cycle()):
             self._undo_cycle(epoch)
             ended = _NO_EPOCHS
-        if is_over and has_converged(self._function, self._origin, self._best, self._tol):
-            self.outcomes = ["converged"]
+        if is_over and (outcome := judge(self._function, self._origin, self._best, self._tol)):
+            self.outcomes = [outcome]
         return ended
 
     def _rates(self, steps: Indices) -> Array:

@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 _KINDS = ("auto", "loss", "path")
 #: Contours take thousands of passes, so they are drawn from a sample of a larger table.
 _MOST_ROWS = 50_000
+#: A path that blew up is followed to this many times its first step, or that would vanish.
+_MOST_GROWTH = 100.0
 
 
 def plot_model(
@@ -97,9 +99,14 @@ def _require_few(count: int) -> None:
 
 
 def _path(ending: Ending) -> Array:
-    """The weights at the start, if they are known, and after each epoch."""
+    """The weights at the start, if they are known, and after each epoch up to the one kept."""
     start = [] if ending.origin is None else [ending.origin[None]]
-    return np.concatenate([*start, ending.log.get("weights", ending.final.weights[None])])
+    path = np.concatenate([*start, ending.log.get("weights", ending.final.weights[None])])
+    if ending.reason == "diverged" and len(path) > 1:
+        distances = np.abs(path - path[0]).max(axis=(1, 2))
+        path = path[np.logical_and.accumulate(~(distances / _MOST_GROWTH > distances[1]))]
+    kept = np.flatnonzero((path == ending.final.weights).all(axis=(1, 2)))
+    return path[: kept[0] + 1] if ending.last and len(kept) else path
 
 
 def _height(function: "Function", point: Array) -> float:

@@ -56,7 +56,9 @@ def draw_sweep(
         shown = curve if 0 <= last == len(curve) - 1 else np.append(curve[: last + 1], ceiling)
         line = _curve(ax, np.fmin(shown, ceiling), label=f"{name} (diverged)", color="tab:red")
         line.set(linestyle=":", marker="X", markersize=9, markevery=[-1], clip_on=False)
-    return finish(ax, "epoch", field.replace("_", " "), title="learning rate")
+    return finish(
+        ax, "epoch", field.replace("_", " "), title="learning rate", loc="upper right", ncols=2
+    )
 
 
 def _curve(ax: "Axes", losses: Array, **style: Any) -> "Line2D":
@@ -85,6 +87,6 @@ def _frame(ax: "Axes", curves: Sequence[Array]) -> float:
     values = np.log(values[values > 0.0]) if is_log else values[np.isfinite(values)]
     low, high = (values.min(), values.max()) if len(values) else (0.0, 1.0)
     span = high - low or abs(high) or 1.0
-    limits = np.array([low - 0.05 * span, high + 0.25 * span])
+    limits = np.array([low - 0.05 * span, high + 0.4 * span])
     bottom, top = np.exp(limits) if is_log else limits
     return ax.set_ylim(bottom, top)[1]

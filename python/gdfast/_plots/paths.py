@@ -16,7 +16,7 @@ Heights = Callable[[Array], Array]
 
 _GROUND, _PATH = "gdfast-ground", "gdfast-path"
 _CURVE_POINTS, _GRID_SIDE, _CONTOURS = 400, 100, 12
-_MARGIN = 0.2
+_MARGIN, _MOST_WIDENINGS = 0.2, 3
 #: A longer path is drawn through its first points, which are far apart, and a thinned rest.
 _MOST_POINTS = 2000
 
@@ -61,6 +61,12 @@ def _trace(ax: "Axes", points: Array, label: str | None) -> None:
 def _draw_curve(ax: "Axes", xs: Array, ys: Array, heights: Heights) -> None:
     grid = _around(xs, _CURVE_POINTS)
     curve = drawable(heights(grid[:, None]))
+    for _ in range(_MOST_WIDENINGS):  # show the bottom that a slow run fell short of
+        lowest = np.nan_to_num(curve, nan=np.inf).argmin()
+        if 0 < lowest < len(grid) - 1:
+            break
+        grid = 2.0 * grid - grid[-1 - lowest]
+        curve = drawable(heights(grid[:, None]))
     # Steep walls in the margins must not flatten the part that the paths cross.
     crossed = np.append(curve[(grid >= xs.min()) & (grid <= xs.max())], ys)
     low, high = np.nanmin(np.append(curve, ys)), np.nanmax(crossed)
@@ -73,7 +79,8 @@ def _draw_contours(ax: "Axes", xs: Array, ys: Array, heights: Heights) -> None:
     surface = drawable(heights(np.column_stack([axis.ravel() for axis in grid])))
     # Each ring adds a growing share of the area, so valleys and walls both get some.
     shares = np.linspace(0.06, 0.97, _CONTOURS) ** 2
-    levels = np.unique(np.nanquantile(surface, shares))
+    finite = surface[np.isfinite(surface)]
+    levels = np.unique(np.quantile(finite, shares)) if len(finite) else finite
     if len(levels) > 1:
         rings = ax.contour(
             *grid, surface.reshape(grid[0].shape), levels, colors="0.7", linewidths=0.8, zorder=1

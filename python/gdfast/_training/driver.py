@@ -124,8 +124,6 @@ class _Driver:
             epochs = run.advance(min(self._pace, steering.last_epoch - run.epoch), self._wanted)
             reasons = self._review(epochs) if len(epochs.loss) else {}
         self._settled_state = run.state
-        if self.progress.is_due():
-            self.progress.show(self._earlier_epochs + run.position, self._latest_losses())
         seconds = steering.controls.stop.seconds
         is_late = seconds is not None and time.perf_counter() - steering.started >= seconds
         limit = "epochs" if run.epoch >= steering.last_epoch else "seconds" if is_late else None
@@ -138,6 +136,8 @@ class _Driver:
                 reason = reason or "callback"
             if reason := reason or limit:
                 self._end(model, reason)
+        if self.progress.is_due(is_last=not self.live):
+            self._show_progress()
 
     def abandon_slice(self) -> None:
         self._run.state = self._settled_state
@@ -183,14 +183,15 @@ class _Driver:
         # A callback such as ``lambda model: file.write(...)`` returns something by accident.
         return answer is True or answer is np.True_
 
-    def _latest_losses(self) -> dict[str, float]:
-        """Of the model that is lowest."""
+    def _show_progress(self) -> None:
+        """With several models, the lowest of their losses."""
         logs = [monitor.log.arrays() for monitor in self._monitors if monitor.log.length]
-        return {
+        losses = {
             name.replace("_", " "): np.fmin.reduce([log[name][-1] for log in logs])
             for name in ("loss", "validation_loss")
             if logs and name in logs[0]
         }
+        self.progress.show(self._earlier_epochs + self._run.position, losses)
 
     def _replay(self, epoch: int) -> None:
         run = self._run

@@ -6,6 +6,7 @@ from typing import Any
 
 #: Under "auto", a run that ends sooner than this never shows a bar, nor imports tqdm.
 DELAY_SECONDS = 1.0
+_REDRAW_SECONDS = 0.1
 
 _BOUNDED = "{percentage:3.0f}%|{bar}| {desc}, {remaining} left"
 
@@ -18,16 +19,18 @@ class Progress:
     ) -> None:
         self._mode, self._started, self._epochs, self._seconds = mode, started, epochs, seconds
         self._bar: Any = None
+        self._next_at = started
 
-    def is_due(self) -> bool:
-        if self._bar is not None:
-            return not self._bar.disable
+    def is_due(self, is_last: bool) -> bool:
+        if self._bar is not None:  # slices can be microseconds long, so most are passed over
+            return not self._bar.disable and (is_last or time.perf_counter() >= self._next_at)
         if self._mode == "auto":
             return time.perf_counter() - self._started >= DELAY_SECONDS
         return bool(self._mode)
 
     def show(self, epoch: float, losses: dict[str, float]) -> None:
         elapsed = time.perf_counter() - self._started
+        self._next_at = self._started + elapsed + _REDRAW_SECONDS
         done = min(elapsed / self._seconds, 1.0) if self._seconds else 0.0
         text = f"epoch {int(epoch):,}"
         if self._epochs:
@@ -57,6 +60,7 @@ class Progress:
             initial=done,
             bar_format=_BOUNDED if self._epochs or self._seconds else "{desc}",
             disable=False if self._mode is True or is_notebook else None,
+            mininterval=0,
             miniters=0,
             smoothing=0.0,
             dynamic_ncols=True,

@@ -14,6 +14,11 @@ T = TypeVar("T")
 #: `Backend.descend`, bound to some data.
 Descend: TypeAlias = Callable[[Method, int, Array, State, Records], None]
 
+#: The size of `Source.thinned`'s sample.
+_THINNED_ROWS = 2048
+#: Where a mark lies in its stretch. No simple fraction, or rounding could move it across a row.
+_MARK = 5**-0.5
+
 
 def add(left: Any, right: Any) -> Any:
     """Adds arrays, joins lists, and goes through tuples."""
@@ -21,6 +26,7 @@ def add(left: Any, right: Any) -> Any:
 
 
 def first(left: T, right: T) -> T:
+    """Asks `Source.reduce` for one shard's result: that of a shard with the heaviest row."""
     return left
 
 
@@ -32,6 +38,25 @@ def spread_rows(rows: int, count: int) -> Indices:
     return np.random.default_rng(0).integers(edges[:-1], edges[1:])
 
 
+def thin(function: Callable[[Backend], Array], rows: int, shard: Backend, start: float) -> Array:
+    """One shard's part of `Source.thinned`. Of `rows` in all, a weight of `start` precedes it."""
+    weight = shard.data.weight
+    count = min(rows, _THINNED_ROWS) if weight is None else _THINNED_ROWS
+    if weight is None and count == rows:
+        return function(shard)
+    marks = (np.arange(count) + _MARK) * (rows / count) - start
+    if weight is None:
+        picks = marks[(marks >= 0.0) & (marks < shard.rows)].astype(np.int64)
+    else:
+        reached = np.cumsum(weight)
+        picks = np.searchsorted(reached, marks[(marks >= 0.0) & (marks < reached[-1])], "right")
+    if not len(picks):
+        return np.zeros(0)
+    if 16 * len(picks) > shard.rows:
+        return function(shard)[picks]
+    return function(shard.on(shard.data.take(picks)))
+
+
 class Source(ABC):
     rows: int
     columns: int
@@ -41,11 +66,20 @@ class Source(ABC):
     is_sparse: bool
     backend: type[Backend]
     threads: int
+    #: Nanoseconds that a pass costs besides its arithmetic.
+    pass_overhead = 0.0
     _is_finite = False
 
     @abstractmethod
     def reduce(self, function: Callable[[Backend], T], combine: Callable[[T, T], T] = add) -> T:
-        """Apply the function to each shard, and combine the results in order."""
+        """Apply the function to each shard, and combine the results. A cluster picks the order."""
+
+    @abstractmethod
+    def thinned(self, function: Callable[[Backend], Array]) -> Array:
+        """From a function with a value for each row: a bounded, even sample of those values.
+
+        Each row counts by its weight, and the same rows are picked however the data is split.
+        """
 
     @abstractmethod
     def sample(self, count: int) -> "InMemory":
@@ -80,6 +114,9 @@ class InMemory(Source):
 
     def reduce(self, function: Callable[[Backend], T], combine: Callable[[T, T], T] = add) -> T:
         return function(self.shard)
+
+    def thinned(self, function: Callable[[Backend], Array]) -> Array:
+        return thin(function, self.rows, self.shard, 0.0)
 
     def sample(self, count: int) -> "InMemory":
         return InMemory(self.shard.on(self.shard.data.take(spread_rows(self.rows, count))))

@@ -41,21 +41,32 @@ def read_training(
     if chosen is None or chosen.is_classifier:
         given = labels.as_labels(y, rows)
         classes = labels.find_classes(given) if classes is None else classes
-        chosen = _classifier_for(chosen, classes)
-        targets, is_flat = labels.encode(given, classes), not isinstance(chosen, Softmax)
-        outputs = 1 if is_flat else len(classes)
+        schema, chosen = settle_schema(columns, names, classes, (), offset is not None, chosen)
+        targets = labels.encode(given, classes)
     else:
-        classes = None
-        targets, is_flat = _read_quantities(y, rows, chosen)
-        outputs = targets.shape[1]
-    if (
-        isinstance(chosen, Huber)
-        and isinstance(chosen.delta, tuple)
-        and len(chosen.delta) != outputs
-    ):
-        raise ValueError(f"Huber has {len(chosen.delta)} deltas, but y has {outputs} targets")
-    schema = Schema(columns, names, classes, outputs, is_flat, offset is not None)
+        table = read_quantities(y, rows, chosen)
+        schema, _ = settle_schema(columns, names, None, table.shape[1:], offset is not None, chosen)
+        targets = table.reshape(rows, -1)
     return _assemble(matrix, targets, sample_weight, offset, schema), schema, chosen
+
+
+def settle_schema(
+    columns: int,
+    names: Names,
+    classes: Labels | None,
+    target_shape: tuple[int, ...],
+    has_offset: bool,
+    loss: Loss | None,
+) -> tuple[Schema, Loss]:
+    """`target_shape` is that of one row of y, if it holds quantities."""
+    if classes is not None:
+        loss = _classifier_for(loss, classes)
+        target_shape = (len(classes),) if isinstance(loss, Softmax) else ()
+    assert loss is not None
+    outputs = target_shape[0] if target_shape else 1
+    if isinstance(loss, Huber) and isinstance(loss.delta, tuple) and len(loss.delta) != outputs:
+        raise ValueError(f"Huber has {len(loss.delta)} deltas, but y has {outputs} targets")
+    return Schema(columns, names, classes, outputs, not target_shape, has_offset), loss
 
 
 def read_like(
@@ -67,7 +78,7 @@ def read_like(
     if schema.classes is not None:
         targets = labels.encode(labels.as_labels(y, matrix.shape[0]), schema.classes)
     else:
-        targets, _ = _read_quantities(y, matrix.shape[0], loss)
+        targets = read_quantities(y, matrix.shape[0], loss).reshape(matrix.shape[0], -1)
         if targets.shape[1] != schema.outputs:
             raise ValueError(
                 f"y has {targets.shape[1]} targets, but the model has {schema.outputs}"
@@ -75,7 +86,13 @@ def read_like(
     return _assemble(matrix, targets, sample_weight, offset, schema)
 
 
+def is_dask(values: object) -> bool:
+    return hasattr(type(values), "__dask_graph__")
+
+
 def read_features(schema: Schema, X: Any) -> Matrix:
+    if type(X) is not np.ndarray and is_dask(X):  # NumPy's own conversion would lose the names
+        X = X.compute()
     matrix = as_matrix(frames.match_columns(X, schema.feature_names))
     if matrix.shape[1] != schema.columns:
         hint = ". A 1-D X is one feature; for one row, pass [row]" if matrix.shape[1] == 1 else ""
@@ -107,6 +124,14 @@ def read_sample_weight(sample_weight: Any, rows: int) -> Array | None:
     """Scaled to a mean of 1, so that a batch's mean over its rows estimates the weighted mean."""
     if sample_weight is None:
         return None
+    weight = read_unscaled_weight(sample_weight, rows)
+    weight /= require_some_weight(weight.max())  # the sum of huge weights could overflow
+    weight /= weight.mean()
+    return weight
+
+
+def read_unscaled_weight(sample_weight: Any, rows: int) -> Array:
+    """Always a copy."""
     given = as_table("sample_weight", sample_weight, rows)
     if given.size != rows:
         raise ValueError(
@@ -115,11 +140,13 @@ def read_sample_weight(sample_weight: Any, rows: int) -> Array | None:
     weight = given.astype(np.float64).reshape(rows)
     require_finite("sample_weight", weight)
     _require_not_negative("sample_weight", weight, "weights cannot be negative")
-    if not (largest := weight.max()):
-        raise ValueError("sample_weight is zero for every row; at least one must be positive")
-    weight /= largest  # the sum of huge weights could overflow
-    weight /= weight.mean()
     return weight
+
+
+def require_some_weight(largest: float) -> float:
+    if not largest:
+        raise ValueError("sample_weight is zero for every row; at least one must be positive")
+    return largest
 
 
 def choose_loss(loss: object) -> Loss | None:
@@ -149,7 +176,7 @@ def _classifier_for(loss: Loss | None, classes: Labels) -> Loss:
     return loss
 
 
-def _read_quantities(y: Any, rows: int, loss: Loss) -> tuple[Table, bool]:
+def read_quantities(y: Any, rows: int, loss: Loss) -> Table:
     table = as_table("y", y, rows)
     if table.flat[0] in (0.0, 1.0) and _is_boolean(y):
         raise TypeError(
@@ -158,7 +185,7 @@ def _read_quantities(y: Any, rows: int, loss: Loss) -> tuple[Table, bool]:
         )
     if isinstance(loss, Poisson):
         _require_not_negative("y", table, "Poisson loss takes counts or rates")
-    return (table[:, None], True) if table.ndim == 1 else (table, False)
+    return table
 
 
 def _is_boolean(y: Any) -> bool:

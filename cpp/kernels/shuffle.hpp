@@ -26,11 +26,15 @@ GDFAST_INLINE Index permute(const Shuffle& shuffle, Index position) {
 }
 
 void shuffled_rows(const Shuffle& given, Index first, Index count, Index* rows) {
-    const Shuffle shuffle = given;
-    // The rare walk back into range is kept out of the first loop, so that it vectorises.
-    for (Index i = 0; i < count; ++i) rows[i] = permute(shuffle, first + i);
-    for (Index i = 0; i < count; ++i) {
-        while (rows[i] >= shuffle.rows) rows[i] = permute(shuffle, rows[i]);
+    Shuffle shuffle = given;
+    for (Index i = 0; i < count; ++i) rows[i] = first + i;
+    for (int sweeps = shuffle.rows < 256 ? 4 : 1; sweeps > 0; --sweeps) {
+        // The rare walk back into range is kept out of the first loop, so that it vectorises.
+        for (Index i = 0; i < count; ++i) rows[i] = permute(shuffle, rows[i]);
+        for (Index i = 0; i < count; ++i) {
+            while (rows[i] >= shuffle.rows) rows[i] = permute(shuffle, rows[i]);
+        }
+        for (std::uint32_t& key : shuffle.keys) key += 0x3C6EF372u;
     }
 }
 

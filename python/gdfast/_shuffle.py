@@ -37,12 +37,18 @@ def scramble(value: Number, key: Number) -> Number:
     return ((mixed ^ (mixed >> 15)) * 0x85EBCA6B) & _LOW_32
 
 
-def permute(position: Number, keys: Number, low_bits: int, high_count: int) -> Number:
+def sweeps(rows: int) -> int:
+    """Halves of a few bits mix slowly, so the network is applied again."""
+    return 4 if rows < 256 else 1
+
+
+def permute(position: Number, keys: Number, sweep: int, low_bits: int, high_count: int) -> Number:
     high, low = position >> low_bits, position & ((1 << low_bits) - 1)
+    salt = sweep * 0x3C6EF372
     for round_number in range(0, ROUNDS, 2):
-        high = high + ((scramble(low, keys[round_number]) * high_count) >> 32)
+        high = high + ((scramble(low, keys[round_number] + salt) * high_count) >> 32)
         high = high - high_count * (high >= high_count)
-        low = low ^ (scramble(high, keys[round_number + 1]) >> (32 - low_bits))
+        low = low ^ (scramble(high, keys[round_number + 1] + salt) >> (32 - low_bits))
     return (high << low_bits) | low
 
 
@@ -50,7 +56,10 @@ def shuffled_rows(rows: int, seed: int, epoch: int, start: int, stop: int) -> In
     """The rows at positions `start` to `stop` of the epoch's order."""
     with np.errstate(over="ignore"):
         keys = [round_key(seed, epoch, round_number) for round_number in range(ROUNDS)]
-    picks: Indices = permute(np.arange(start, stop, dtype=np.int64), keys, *split(rows))
-    while (outside := picks >= rows).any():
-        picks[outside] = permute(picks[outside], keys, *split(rows))
+    picks = np.arange(start, stop, dtype=np.int64)
+    for sweep in range(sweeps(rows)):
+        outside = np.ones(len(picks), dtype=bool)
+        while outside.any():
+            picks[outside] = permute(picks[outside], keys, sweep, *split(rows))
+            outside = picks >= rows
     return picks

@@ -66,7 +66,8 @@ class Loss:
 def _kink_curvature(residual: Array, width: float) -> Array:
     # The smoothed |r| has curvature 1 / width near the kink and none elsewhere. The tail keeps
     # the matrix definite, and lets rows be felt before a step carries them into the kink.
-    return width / np.maximum(np.abs(residual), width) ** 2
+    nearness = width / np.maximum(np.abs(residual), width)
+    return nearness * np.sqrt(nearness) / width
 
 
 @dataclass(frozen=True)
@@ -187,6 +188,7 @@ class Poisson(Loss):
     def steepest_curvature(self, y: Array, unit: float) -> Array:
         return np.maximum(y, y.mean())
 
+    @np.errstate(under="ignore")
     def mean(self, z: Array) -> Array:
         return np.exp(z)
 
@@ -212,6 +214,7 @@ class Logistic(Loss):
     def steepest_curvature(self, y: Array, unit: float) -> float:
         return 0.25
 
+    @np.errstate(under="ignore")
     def mean(self, z: Array) -> Array:
         small = np.exp(-np.abs(z))
         return np.where(z < 0.0, small, 1.0) / (1.0 + small)
@@ -233,7 +236,8 @@ class Hinge(Loss):
         return 0.5 * (value + shortfall), 0.5 * sign * (slope + 1.0)
 
     def curvature(self, z: Array, y: Array, shape: float, width: float) -> Array:
-        return 0.5 * _kink_curvature(self.residual(z, y), width)
+        residual = self.residual(z, y)  # rows many margins away will not be back
+        return 0.5 * _kink_curvature(residual, width) / (1.0 + 0.01 * residual * residual) ** 2
 
     def steepest_curvature(self, y: Array, unit: float) -> float:
         return 0.5
@@ -272,6 +276,7 @@ class Softmax(Loss):
     def steepest_curvature(self, y: Array, unit: float) -> float:
         return 0.5
 
+    @np.errstate(under="ignore")
     def mean(self, z: Array) -> Array:
         odds: Array = np.exp(z - z.max(axis=-1, keepdims=True))
         odds /= odds.sum(axis=-1, keepdims=True)

@@ -9,7 +9,7 @@ to rounding on near-exact data.
 from dataclasses import replace
 
 import numpy as np
-from scipy.linalg import lstsq, qr
+from scipy.linalg import lstsq, pinv, qr
 
 from gdfast._backends.base import Dataset
 from gdfast._problem import Problem
@@ -33,8 +33,10 @@ def compress(problem: Problem) -> Problem | None:
     (hessian,), (curvature,) = hessians.class_hessians(space, point, 1.0)
     factor = hessians.factorise(space, point, 1.0, 0, hessian, curvature, least_eigenvalue=1e-4)
     call = plain.call(plain.outputs)
+    # Nearly collinear directions are left unfitted: their huge weights would bring rounding back.
+    inverse_root = pinv(factor.root(), rtol=1e-5)
     for _ in range(2):  # the second step removes the first one's rounding
-        theta -= [factor.solve(gradient) for gradient in space.evaluate(theta, call)[1]]
+        theta -= space.evaluate(theta, call)[1] @ inverse_root @ inverse_root.T
     loss, gradient = space.evaluate(theta, call)
     problem.source.confirm(bool(np.isfinite(loss).all()))
 

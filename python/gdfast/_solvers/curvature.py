@@ -27,10 +27,12 @@ class Kind(IntEnum):
     DIAGONAL = 0
     #: Rows × rows, for wide data.
     WIDE = 1
+    #: For l1: the columns in use, and some that may join them.
+    WORKING_SET = 2
     #: Columns × columns, for each class.
-    DENSE = 2
+    DENSE = 3
     #: One matrix over all the classes of a softmax.
-    COUPLED = 3
+    COUPLED = 4
 
 
 class Recipe(NamedTuple):
@@ -56,28 +58,33 @@ class Curvature:
         self._built: tuple[Recipe, Factor] | None = None
 
     def first_recipe(self) -> Recipe:
-        budget = max(_FIRST_PASSES * self.pass_cost, _FIRST_COST)
-        recipes = [r for r in self._recipes(0.0) if r.cost <= budget or r.kind == Kind.DIAGONAL]
-        # Wide data is mostly easy, and the coupling of classes only shows as they separate.
-        later = Kind.WIDE if self.space.problem.l1 else Kind.COUPLED
-        return max(r for r in recipes if r.kind not in (Kind.WIDE, later) or r.cost <= _FIRST_COST)
+        def is_worth_it(recipe: Recipe) -> bool:
+            # Wide data is mostly easy, and classes only couple as they separate.
+            is_late = recipe.kind in (Kind.WIDE, Kind.COUPLED) and not self.space.problem.l1
+            return recipe.cost <= max(_FIRST_COST, 0 if is_late else _FIRST_PASSES * self.pass_cost)
 
-    def recipe(self, current: Recipe, spent: float) -> Recipe:
-        """Never worse than the current one."""
-        affordable = [r for r in self._recipes(spent) if r.cost <= spent or r.kind == current.kind]
-        best = max(affordable)
-        grown = best.rows >= min(2 * current.rows, self.space.problem.source.rows)
-        return (
-            best if best.kind > current.kind or grown else self._sampled(current.kind, current.rows)
+        diagonal, *others = self._recipes(0.0, 0)
+        return max(filter(is_worth_it, others), default=diagonal)
+
+    def recipe(self, current: Recipe, spent: float, in_use: int) -> Recipe:
+        """`in_use` counts the coefficients that are not zero."""
+        best = max(
+            r for r in self._recipes(spent, in_use) if r.cost <= spent or r.kind <= current.kind
         )
+        has_grown = best.rows >= min(2 * current.rows, self.space.problem.source.rows)
+        return best if best.kind != current.kind or has_grown else current
 
-    def build(self, recipe: Recipe, point: Point) -> tuple[Recipe, Factor]:
+    def build(self, recipe: Recipe, point: Point, gradient: Array) -> tuple[Recipe, Factor]:
         """The recipe comes back with more rows if the sample proved too small."""
+        if recipe.kind == Kind.WORKING_SET:
+            return recipe, hessians.working_set(self.space, point, gradient)
         if self.is_constant and self._built and not recipe.improves_on(self._built[0]):
             return self._built
         factor = self._build(recipe, point)
         if factor is None:
-            return self.build(self._sampled(recipe.kind, self.space.problem.source.rows), point)
+            return self.build(
+                self._sampled(recipe.kind, self.space.problem.source.rows), point, gradient
+            )
         self._built = recipe, factor
         return self._built
 
@@ -89,13 +96,28 @@ class Curvature:
         fixed = recipe.kind == Kind.DIAGONAL and not self.space.problem.is_penalised
         return not (self.is_constant or fixed)
 
-    def _recipes(self, spent: float) -> list[Recipe]:
+    def _recipes(self, spent: float, in_use: int) -> list[Recipe]:
         problem = self.space.problem
         source, classes = problem.source, problem.classes
         side = source.columns + 1
         recipes = [self._sampled(Kind.DIAGONAL, source.rows)]
-        is_wide = source.rows < side and side > 200 and not problem.l1 and classes == 1
-        if is_wide and source.rows <= LARGEST_SIDE and isinstance(source, InMemory):
+        is_wide = source.rows < side and side > 200 and classes == 1
+        if (
+            problem.l1
+            and classes == 1
+            and (size := min(hessians.working_set_size(in_use), side)) <= LARGEST_SIDE
+        ):
+            # It is built several times over as the set settles.
+            picking = (12.0 if source.is_sparse else 3.0) * costs.one_pass(source)
+            cost = 4.0 * (picking + costs.gram(source.rows, size) + 10.0 * costs.cholesky(size))
+            if cost <= max(spent, 400.0 * self.pass_cost, 2e9):
+                recipes.append(Recipe(Kind.WORKING_SET, source.rows, cost))
+        if (
+            is_wide
+            and not problem.l1
+            and source.rows <= LARGEST_SIDE
+            and isinstance(source, InMemory)
+        ):
             recipes.append(self._sampled(Kind.WIDE, source.rows))
         kinds = [] if is_wide or classes * side * side > LARGEST_SIDE**2 else [Kind.DENSE]
         if classes > 1:

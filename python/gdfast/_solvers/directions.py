@@ -1,5 +1,6 @@
 """Quasi-Newton directions: a preconditioner, corrected by the steps taken since it was built."""
 
+import math
 from collections import deque
 from typing import NamedTuple
 
@@ -17,7 +18,8 @@ class Step(NamedTuple):
     slope: float
     #: How much a whole step changes the l1 penalty.
     l1_change: float
-    #: The estimated distance to the lowest objective.
+    #: The estimated distance to the lowest objective. Infinite if a weight outside the working
+    #: set should move.
     gap: float
 
 
@@ -108,26 +110,27 @@ class LassoDirections(Directions):
     def __init__(self, factor: Hessian, l1: Array) -> None:
         super().__init__(factor, memory=1, classes=1)
         self._model = Hessian(factor.matrix.copy(), factor.curvature)
-        self._l1 = l1
+        self._l1, self._covered = l1, factor.covered
 
     def learn(self, step: Array, gradient_change: Array) -> None:
+        step, change = step[self._covered], gradient_change[self._covered]
         expected = self._model.matrix @ step
-        modelled, observed = dot(step, expected), dot(step, gradient_change)
+        modelled, observed = dot(step, expected), dot(step, change)
         if modelled > 0.0 and observed > 1e-4 * modelled:
-            self._model.matrix += np.outer(gradient_change, gradient_change / observed)
+            self._model.matrix += np.outer(change, change / observed)
             self._model.matrix -= np.outer(expected, expected / modelled)
 
     def propose(self, theta: Array, gradient: Array) -> Step:
-        lowest = solve_lasso(self._model, gradient, theta, self._l1)
-        direction = lowest - theta
-        l1_change = dot(self._l1, np.abs(lowest) - np.abs(theta))
-        slope = dot(gradient, direction) + l1_change
-        return Step(
-            direction,
-            slope,
-            l1_change,
-            -slope - 0.5 * dot(direction, self._model.matrix @ direction),
-        )
+        start, slopes, l1 = (each[self._covered] for each in (theta, gradient, self._l1))
+        lowest = solve_lasso(self._model, slopes, start, l1)
+        step, l1_change = lowest - start, dot(l1, np.abs(lowest) - np.abs(start))
+        slope = dot(slopes, step) + l1_change
+        direction = np.zeros_like(theta)
+        direction[self._covered] = step
+        is_pulled = np.abs(gradient) > (1.0 + 1e-7) * self._l1
+        is_pulled[self._covered] = False
+        gap = math.inf if is_pulled.any() else -slope - 0.5 * dot(step, self._model.matrix @ step)
+        return Step(direction, slope, l1_change, gap)
 
 
 def directions_for(factor: Factor, memory: int, classes: int, l1: Array | None) -> Directions:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.linalg import lapack, svd
 
-from gdfast._types import Array
+from gdfast._types import Array, Indices
 
 #: With centred columns over their uncentred norms, exact collinearity leaves singular values
 #: under 5e-15, and NIST's Filip, the hardest honest case, has 6e-10.
@@ -122,9 +122,11 @@ class ByClass(Factor):
 class Hessian(Factor):
     """The matrix itself. With l1 the weights in play change, so each step factors its own part."""
 
-    def __init__(self, matrix: Array, curvature: float) -> None:
+    def __init__(self, matrix: Array, curvature: float, covered: Indices | None = None) -> None:
         self.curvature = curvature
         self.matrix = matrix
+        #: The weights that its rows stand for.
+        self.covered = np.arange(len(matrix)) if covered is None else covered
 
     def solve(self, gradient: Array, free: Array | None = None) -> Array:
         chosen = np.arange(len(gradient)) if free is None else np.flatnonzero(free)

@@ -7,10 +7,10 @@ from scipy.linalg import block_diag, qr
 
 from gdfast._backends.base import Backend
 from gdfast._solvers import rows
-from gdfast._solvers.factors import RANK_CUT, Cholesky, Diagonal, Truncated
+from gdfast._solvers.factors import RANK_CUT, Cholesky, Diagonal, Hessian, Truncated
 from gdfast._solvers.rows import Point
 from gdfast._solvers.space import Space
-from gdfast._types import Array
+from gdfast._types import Array, Indices
 
 
 def class_hessians(space: Space, point: Point, fraction: float) -> tuple[Array, Array]:
@@ -19,12 +19,16 @@ def class_hessians(space: Space, point: Point, fraction: float) -> tuple[Array, 
     A weight that cannot move gets a row of the identity, times the curvature.
     """
     function = partial(_grams, point=point, fraction=fraction)
-    hessians = space.reduce(partial(rows.in_pieces, function)) / space.problem.source.total_weight
+    return _from_grams(space, space.reduce(partial(rows.in_pieces, function)), slice(None))
+
+
+def _from_grams(space: Space, grams: Array, covered: Indices | slice) -> tuple[Array, Array]:
+    hessians = grams / space.problem.source.total_weight
     curvatures = hessians[:, -1, -1].copy()
     if not space.problem.fit_intercept:
         hessians[:, -1, :] = hessians[:, :, -1] = 0.0
     diagonals = np.einsum("kjj->kj", hessians)
-    diagonals += 2.0 * space.l2
+    diagonals += 2.0 * space.l2[covered]
     diagonals += (diagonals == 0.0) * curvatures[:, None]
     return hessians, curvatures
 
@@ -45,6 +49,26 @@ def softmax_hessian(space: Space, point: Point, fraction: float) -> tuple[Array,
         common = np.diag(np.append(np.zeros(side - 1), common[-1, -1]))
     hessian += np.tile(common / classes, (classes, classes))
     return hessian, float(curvatures.mean())
+
+
+def working_set(space: Space, point: Point, gradient: Array) -> Hessian:
+    """For l1 on many columns: the Hessian of those in use, and of as many more that pull hardest."""
+    in_use = point.theta[0, :-1] != 0.0
+    pull = np.where(in_use, np.inf, np.abs(gradient[:-1]) - space.l1[:-1])
+    pull[~space.active[:-1]] = -np.inf
+    count = min(working_set_size(np.count_nonzero(in_use)), np.count_nonzero(space.active[:-1]))
+    columns = np.sort(np.argpartition(-pull, max(count, 1) - 1)[: max(count, 1)])
+    covered = np.append(columns, len(pull))
+    function = partial(
+        _gram_of_columns, columns=columns, point=point._replace(theta=point.theta[:, covered])
+    )
+    gram = space.reduce(partial(rows.in_pieces, function))
+    (matrix,), (curvature,) = _from_grams(space, gram, covered)
+    return Hessian(matrix, curvature, covered)
+
+
+def working_set_size(in_use: int) -> int:
+    return in_use + max(64, in_use // 2)
 
 
 def factorise(
@@ -95,6 +119,17 @@ def _grams(shard: Backend, point: Point, fraction: float) -> Array:
     if curved.weights is None:
         return 2.0 * shard.gram(None, None)[None]
     return np.array([shard.gram(curved.picks, np.ascontiguousarray(w)) for w in curved.weights.T])
+
+
+def _gram_of_columns(shard: Backend, columns: Indices, point: Point) -> Array:
+    assert shard.shift is not None
+    assert shard.scale is not None
+    narrow = shard.data._replace(X=shard.data.X[:, columns])
+    return _grams(
+        type(shard)(narrow, shard.threads).standardised(shard.shift[columns], shard.scale[columns]),
+        point,
+        1.0,
+    )
 
 
 def _class_coupling(shard: Backend, point: Point, fraction: float) -> Array:

@@ -16,14 +16,15 @@ def solve_lasso(hessian: Hessian, gradient: Array, start: Array, l1: Array) -> A
     """
     matrix, weights, is_settled = hessian.matrix, start, False
     unit = 1.0 / np.sqrt(matrix.diagonal())
+    most = max(8, np.count_nonzero(start))  # weights that may enter at once
     for _ in range(_MOST_ROUNDS):
         slope = gradient + matrix @ (weights - start)
         support = (weights != 0.0) | (l1 == 0.0)
         pull = np.where(support, 0.0, (np.abs(slope) - l1 * (1.0 + 1e-10)) * unit)
         if is_settled and pull.max() <= 0.0:
             break
-        entering = pull > 0.0
-        if np.count_nonzero(entering) > (most := max(8, np.count_nonzero(support))):
+        entering = (pull > 0.0) & (is_settled or most > 4)
+        if np.count_nonzero(entering) > most:
             entering &= pull >= np.partition(pull, -most)[-most]
         signs = np.where(support, np.sign(weights), -np.sign(slope)) * (l1 > 0.0)
         while True:
@@ -36,6 +37,8 @@ def solve_lasso(hessian: Hessian, gradient: Array, start: Array, l1: Array) -> A
         if is_settled and not entering.any():
             break
         is_settled = not crossing.any()
+        if entering.any():  # among collinear columns, many at once mostly push each other out
+            most = 2 * most if is_settled else max(most // 2, 2)
         weights = (
             weights + step if is_settled else _best_stop(matrix, slope, l1, weights, step, crossing)
         )

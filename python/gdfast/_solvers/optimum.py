@@ -9,7 +9,7 @@ from gdfast._problem import Problem
 from gdfast._solvers import costs, rows
 from gdfast._solvers.curvature import Curvature, Kind
 from gdfast._solvers.search import Search
-from gdfast._solvers.space import Space, measure
+from gdfast._solvers.space import Space, measure, tame
 from gdfast._solvers.start import better_of, null_weights
 from gdfast._training.run import Epochs, Final, Run, Wanted
 from gdfast._types import Array
@@ -94,7 +94,7 @@ def start_searches(
 ) -> Searches:
     null = null_weights(problem)
     pilot = _pilot(problem, memory)
-    space = replace(pilot.space, problem=problem) if pilot else measure(problem)
+    space = replace(pilot.space, problem=problem) if pilot else tame(measure(problem))
     polish = tol is None and problem.source.cells * problem.outputs <= _SMALL
     tol = tol or default_tol(problem)
     if pilot and not init.any():
@@ -105,7 +105,7 @@ def start_searches(
         ):
             return searches
         # The sample missed rows that matter.
-        space = measure(problem)
+        space = tame(measure(problem))
     return Searches(space, better_of(space, null, init), tol, polish, memory)
 
 
@@ -182,7 +182,7 @@ class Optimum(Run):
 
     def _progress(self, epoch: int) -> _Progress:
         return _Progress(
-            epoch, self._searches.space.to_raw(self._searches.theta), self._searches.value
+            epoch, self._searches.space.result(self._searches.theta), self._searches.value
         )
 
 

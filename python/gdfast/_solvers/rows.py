@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from gdfast._backends.base import Backend
-from gdfast._source import add
+from gdfast._source import add, spread_rows
 from gdfast._types import Array, Indices
 from gdfast.losses import Loss, Softmax, Squared
 
@@ -27,6 +27,8 @@ class Point(NamedTuple):
     loss: Loss
     shape: float
     width: float
+    #: Leave out the curvature of rows that hardly pull on the weights.
+    ignores_idle_rows: bool = False
 
 
 def in_pieces(
@@ -52,6 +54,15 @@ def scores_and_targets(shard: Backend, point: Point) -> tuple[Array, Array]:
 def squared_norms(shard: Backend) -> Array:
     """Of the standardised rows, the intercept's 1 included."""
     return shard.score(np.ones((1, shard.columns + 1)), squared=True)[:, 0]
+
+
+def bulk_of_columns(shard: Backend) -> tuple[Array, Array]:
+    """The middle and the spread of most of each column's cells; a spread of 1 if it is unclear."""
+    cells = np.sort(shard.pack(spread_rows(shard.rows, 64), None)[:, :-1], axis=0)
+    steps = np.sort(np.diff(cells, axis=0), axis=0)[:-2]  # less the steps to two wild cells
+    return cells[len(cells) // 2], np.where(
+        np.count_nonzero(steps, axis=0) >= 2, steps.sum(axis=0), 1.0
+    )
 
 
 class Curved(NamedTuple):
@@ -81,9 +92,16 @@ def curved_rows(shard: Backend, point: Point, fraction: float = 1.0) -> Curved:
         z, y = scores_and_targets(shard, point)
         curvature = point.loss.curvature(z, y, point.shape, point.width)
         # Without a floor, rows that are fitted with certainty would look like a loss of rank.
-        curvature += 1e-12 * float(np.median(curvature[:: 1 + len(z) // 64])) + 1e-100
+        curvature += 1e-16 * float(np.median(curvature[:: 1 + len(z) // 64])) + 1e-100
         if isinstance(point.loss, Softmax):
             probabilities = point.loss.mean(z)
+        if point.ignores_idle_rows:
+            pull = (
+                np.abs(point.loss.terms(z, y, point.shape, point.width)[1])
+                if probabilities is None
+                else np.abs(probabilities - (y == np.arange(z.shape[1])))
+            )
+            curvature *= np.where(pull < 1e-2 * pull.mean(), 1e-24, 1.0)
     if weight is not None:
         curvature *= weight[:, None]
     if fraction >= 1.0:
@@ -133,10 +151,11 @@ def thinned(values: Array, weight: Array | None) -> Array:
     return values[np.searchsorted(reached, marks)] if reached[-1] else values[:0]
 
 
-def typical_size(sample: list[Array]) -> float:
-    """The mean size, with wild values clipped."""
+def typical_size(sample: list[Array], exact_share: float = 0.0) -> float:
+    """The mean size, with wild values clipped. A fit can make `exact_share` of them zero."""
     sizes = np.abs(np.concatenate(sample))
-    upper_quartile = np.partition(sizes, 3 * (len(sizes) - 1) // 4)[3 * (len(sizes) - 1) // 4]
+    rank = min(int((0.75 + 0.25 * exact_share) * len(sizes)), len(sizes) - 1 - (len(sizes) > 2))
+    upper_quartile = np.partition(sizes, rank)[rank]
     return float(np.minimum(sizes, 4.0 * upper_quartile).mean() or sizes.mean())
 
 

@@ -17,7 +17,7 @@ from gdfast.losses import Huber, Logistic, Softmax
 
 #: A sampled Hessian can make the gap look this many times smaller than it is.
 _SAFETY = 3.0
-_MOST_POLISHING_STEPS = 10
+_MOST_POLISHING_STEPS, _MOST_RELEASES = 10, 20
 
 
 class Search:
@@ -65,6 +65,11 @@ class Search:
         """What `tol` is a share of. One wild target must not excuse a poor fit of the rest."""
         return min(self.position.value, self._typical_residual)
 
+    @property
+    def _is_exact(self) -> bool:
+        has_all_rows = self.recipe.rows == self.problem.source.rows
+        return self.curvature.is_constant and has_all_rows and self.factor.is_complete
+
     def inherit(self, pilot: "Search") -> None:
         """Take the preconditioner and the smoothing from a search on a sample of the rows."""
         self.width, self.recipe = pilot.width, pilot.recipe
@@ -78,7 +83,7 @@ class Search:
             outcome = yield from self._sharpen()
         else:
             yield from self._arrive()
-            outcome = yield from self._descend()
+            outcome = yield from self._settle()
         theta = self.curvature.least_norm(self.point.theta)
         self.position = self.position._replace(theta=theta.ravel())
         self.outcome = outcome
@@ -88,7 +93,7 @@ class Search:
         previous = self._directions
         if previous is not None:
             self.recipe = self._next_recipe()
-        self.recipe, factor = self.curvature.build(self.recipe, self.point)
+        self.recipe, factor = self.curvature.build(self.recipe, self.point, self.position.gradient)
         self._directions = directions_for(factor, self._memory, self.problem.classes, self._l1)
         if (
             previous
@@ -140,14 +145,17 @@ class Search:
         allowed = 0.003 * self.width
         while True:
             yield from self._arrive()
-            outcome = yield from self._descend(allowed)
+            outcome = yield from self._settle(allowed)
             function = partial(rows.kink_sums, point=self.point)
             sums, residuals = self.space.reduce(partial(rows.in_pieces, function))
             loss, gap = sums / self.problem.source.total_weight
             theta = self.position.theta
             value = loss + self._l1_penalty(theta) + dot(self.space.l2 * theta, theta)
             if self.problem.loss.scores_in_units_of_y:
-                self._typical_residual = max(rows.typical_size(residuals), 1e-4 * first_size)
+                self._typical_residual = max(
+                    rows.typical_size(residuals, len(theta) / self.problem.source.rows),
+                    1e-4 * first_size,
+                )
             wanted = self.tol * min(value, self._typical_residual)
             rounding = 64.0 * EPSILON * math.sqrt(dot(theta, theta))
             if min(value, gap + 10.0 * allowed) <= max(wanted, rounding) or self.width <= rounding:
@@ -157,6 +165,34 @@ class Search:
             if gap > 0.7 * wanted:
                 self.width *= 0.1
 
+    def _settle(self, allowed_gap: float | None = None) -> Asking[str]:
+        """Descend, and make sure that no row with a wild cell has hidden the way on.
+
+        Such a row can hold nearly all of a column's curvature and lose it a little further on, so
+        the gap looks tiny. It shows by pulling on the weights much less than other rows do.
+        """
+        outcome = yield from self._descend(allowed_gap)
+        for _ in range(_MOST_RELEASES):
+            if outcome != "converged" or not self.space.has_wild_cells:
+                break
+            start, point = self.position, self.point._replace(ignores_idle_rows=True)
+            factor = self.curvature.build(self.recipe, point, start.gradient)[1]
+            step = directions_for(factor, 1, self.problem.classes, self._l1).propose(
+                start.theta, start.gradient
+            )
+            wanted = max(allowed_gap or self.tol * start.value, self._rounding()[1])
+            end = (
+                None
+                if step.gap <= wanted
+                else (yield from line_search(self._visit, start, step, wanted))
+            )
+            if end is None or start.value - end.value <= wanted:
+                break
+            self.position = end
+            self.refresh()
+            outcome = yield from self._descend(allowed_gap)
+        return outcome
+
     def _descend(self, allowed_gap: float | None = None) -> Asking[str]:
         """To the optimum of a smooth objective: within `allowed_gap`, or else `tol`."""
         falls: list[float] = []
@@ -165,13 +201,16 @@ class Search:
             assert self._directions is not None
             start = self.position
             step = self._directions.propose(start.theta, start.gradient)
+            if math.isinf(step.gap) and self._gaps:
+                self.refresh()
+                continue
             rounding, noise = self._rounding()
             gap = _SAFETY * step.gap
             if not self.factor.is_complete and gap > rounding:
                 gap = max(gap, _SAFETY * _fall_to_come(falls))
             gap = min(gap, start.value)
             wanted = max(self.tol * start.value if allowed_gap is None else allowed_gap, rounding)
-            if gap <= wanted or polished:
+            if gap <= wanted:
                 if not polished and self._is_too_stale(wanted):
                     self.refresh()
                     continue
@@ -183,7 +222,7 @@ class Search:
                 continue
 
             self._gaps.append(gap)
-            is_quadratic = self.curvature.is_constant and self._l1 is None
+            is_quadratic = self.curvature.is_constant and self._l1 is None and not self._is_exact
             end = yield from line_search(self._visit, start, step, noise, length, is_quadratic)
             if end is None:
                 if polished or min(_SAFETY * step.gap, gap) <= max(wanted, noise):
@@ -194,9 +233,10 @@ class Search:
                 self.refresh()
                 continue
             change = end.gradient - start.gradient
-            self._directions.learn(end.theta - start.theta, change)
-            is_straight = dot(change, step.direction) < -1e-3 * step.slope
-            length = 4.0 * length if is_straight and self._l1 is None else 1.0
+            if not self._is_exact:  # an exact Hessian could only learn rounding errors
+                self._directions.learn(end.theta - start.theta, change)
+            slope_left = 1.0 + dot(change, step.direction) / step.slope
+            length = 4.0 * length if slope_left > 0.999 and self._l1 is None else 1.0
             falls.append(start.value - end.value)
             self.position = end
         return "separable"
@@ -236,7 +276,8 @@ class Search:
         return fall > 30.0 * wanted and not is_brisk
 
     def _next_recipe(self) -> Recipe:
-        return self.curvature.recipe(self.recipe, self._passes * self.curvature.pass_cost)
+        spent = self._passes * self.curvature.pass_cost
+        return self.curvature.recipe(self.recipe, spent, np.count_nonzero(self.position.theta))
 
     def _refresh_pays(self, gap: float, wanted: float) -> bool:
         if len(self._gaps) < 2:
@@ -270,9 +311,10 @@ class Search:
 
 def _fall_to_come(falls: list[float]) -> float:
     """Extends the recent falls of the objective as a geometric series."""
-    span = max(2, len(falls) // 6)
+    span = max(2, len(falls) // 5)
     if len(falls) < 2 * span:
         return math.inf
     recent, earlier = sum(falls[-span:]), sum(falls[-2 * span : -span])
     ratio = min(recent / earlier, 0.9) if earlier > 0.0 else 0.9
-    return recent * max(ratio, 0.05) / (1.0 - ratio)
+    # A long run has not been falling steadily, whatever its last steps did.
+    return recent * max(ratio / (1.0 - ratio), min(0.05 * span**2, 1.0))

@@ -13,6 +13,8 @@ import numpy as np
 
 from gdfast._backends.base import Backend, LossCall
 from gdfast._problem import Problem, evaluate
+from gdfast._solvers.costs import LARGEST_SIDE
+from gdfast._solvers.rows import bulk_of_columns
 from gdfast._source import add, first
 from gdfast._types import EPSILON, Array
 
@@ -32,6 +34,8 @@ class Space:
     scale: Array
     #: What remains of each column's mean after the shift, in standardised units.
     centre: Array
+    #: Some column is scaled by its bulk, and has a few cells far outside it.
+    has_wild_cells: bool = False
 
     @cached_property
     def active(self) -> Any:
@@ -60,6 +64,14 @@ class Space:
         weights = theta.copy()
         weights[..., :-1] *= self.scale
         weights[..., -1] -= np.einsum("...j,j", weights[..., :-1], self.shift)
+        return weights
+
+    def result(self, theta: Array) -> Array:
+        """`to_raw`, less the part common to a softmax's classes, where that changes nothing."""
+        weights = self.to_raw(theta)
+        if self.problem.classes > 1:
+            free = weights[..., -1:] if self.problem.is_penalised else weights
+            free -= free.mean(axis=-2, keepdims=True)
         return weights
 
     def from_raw(self, weights: Array) -> Array:
@@ -93,8 +105,8 @@ class Space:
         return loss, gradient
 
 
-def measure(problem: Problem) -> Space:
-    """Takes one pass; two for sparse data that has a column with a large offset."""
+def measure(problem: Problem, least_offset: float = 100.0) -> Space:
+    """Takes one pass; two if a sparse column lies `least_offset` spreads from zero."""
     source = problem.source
     shift = np.zeros(source.columns)
     if problem.fit_intercept and not source.is_sparse:
@@ -105,7 +117,7 @@ def measure(problem: Problem) -> Space:
         variance, mean = variance + mean * mean, np.zeros_like(mean)
     elif not source.is_sparse:
         shift, mean = shift + mean, np.zeros_like(mean)
-    elif (variance < 1e-4 * mean * mean).any():
+    elif (variance * least_offset**2 < mean * mean).any():
         is_full = source.reduce(stored_cells) == source.rows
         shift = np.where(is_full, source.reduce(_heaviest_row, first), 0.0)
         mean, variance = _moments_about(problem, shift)
@@ -113,6 +125,25 @@ def measure(problem: Problem) -> Space:
     varies = spread > 4.0 * EPSILON * np.abs(shift) + 1e-7 * np.abs(mean)
     scale = varies / np.where(varies, spread, 1.0)
     return Space(problem, np.where(varies, shift, shift + mean), scale, mean * scale)
+
+
+def tame(space: Space) -> Space:
+    """Scale by its bulk any column that owes its spread to a few cells, such as a code for missing.
+
+    A classifier can put such a row far on the right side and then fit the others, whose cells
+    would have lost their digits to a mean and a spread that the row had set.
+    """
+    problem = space.problem
+    if problem.loss.scores_in_units_of_y or problem.source.columns > LARGEST_SIDE:
+        return space
+    middle, spread = space.reduce(bulk_of_columns, first)
+    is_wild = spread < 1e-2
+    if not is_wild.any():
+        return space
+    moves = is_wild & (problem.fit_intercept and not problem.source.is_sparse)
+    shift = space.shift + np.divide(middle, space.scale, out=np.zeros_like(middle), where=moves)
+    scale = space.scale / np.where(is_wild, spread, 1.0)
+    return Space(problem, shift, scale, space.centre * ~is_wild, has_wild_cells=True)
 
 
 def _moments_about(problem: Problem, shift: Array) -> tuple[Array, Array]:

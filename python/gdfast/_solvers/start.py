@@ -56,6 +56,8 @@ def better_of(space: Space, null: Array, given: Array) -> Array:
     problem = space.problem
     if not given.any():
         return null
+    if problem.classes > 1 and not problem.l1:
+        given = given - given.mean(axis=0)  # L-BFGS keeps the classes' sum as it finds it
     objectives = problem.objective(given), problem.loss_of_intercepts(null[:, -1])
     ours, theirs = (objective.reshape(problem.targets, -1).sum(axis=1) for objective in objectives)
     return np.where(

@@ -23,8 +23,8 @@ def largest_eigenvalue(space: Space, curvature: float, tol: float = 1e-10) -> fl
     share = curvature / source.total_weight
 
     def checked(values: Array) -> Array:
-        source.confirm(is_finite := bool(np.isfinite(values).all()))
-        if not is_finite:
+        if not np.isfinite(values).all():
+            source.confirm(False)
             raise ValueError("X is so large that its squares overflow; rescale its columns")
         return values
 

@@ -96,6 +96,10 @@ class FirstOrder(Run):
     def epoch(self) -> int:
         return self.state.step // self._stepper.steps_an_epoch
 
+    @property
+    def position(self) -> float:
+        return self.state.step / self._stepper.steps_an_epoch
+
     def _to_raw(self, weights: Array) -> Array:
         return weights
 

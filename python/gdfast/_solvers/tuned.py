@@ -37,12 +37,15 @@ class TunedDescent(FirstOrder):
         tol: float,
     ) -> None:
         null = null_weights(problem)
-        self._space, method = tune(problem, null, rule, batch_size, shuffle_seed)
+        self._tuning = tune(problem, null, rule, batch_size, shuffle_seed)
+        self._space, method = self._tuning.space, self._tuning.method
         stepper = Stepper(problem, method, (self._space.shift, self._space.scale))
-        super().__init__(problem, stepper, State.at(better_of(self._space, null, init)))
+        super().__init__(
+            problem, stepper, self._tuning.state_at(better_of(self._space, null, init))
+        )
         self._judge, self._last_epoch = Judge(problem, tol), last_epoch
-        self._is_sharp = problem.loss.is_kinked or isinstance(problem.loss, Huber)
-        self._decays = stepper.steps_an_epoch > 1 or rule.is_adaptive or problem.loss.is_kinked
+        is_sharp = problem.loss.is_kinked or isinstance(problem.loss, Huber)
+        self._decays = stepper.steps_an_epoch > 1 or rule.is_adaptive or is_sharp
         self._peaks = method.rule_settings[:, 0].copy()
         self._caution = np.ones(problem.targets)
         self._first_objective = self._objective = self._measure()
@@ -79,7 +82,7 @@ class TunedDescent(FirstOrder):
         return Final(self._to_raw(self.state.current_weights()), self.state.step)
 
     def _to_raw(self, weights: Array) -> Array:
-        return self._space.to_raw(weights)
+        return self._space.result(weights)
 
     def _rates(self, steps: Indices) -> Array:
         if not self._decays:
@@ -98,17 +101,11 @@ class TunedDescent(FirstOrder):
         self._set_peaks()
 
     def _set_peaks(self) -> None:
-        # A rate that is a distance must shrink with the residuals.
-        rule = self._stepper.method.rule
-        power = 1.0 if self._is_sharp and self._decays else 0.5 * rule.is_adaptive
-        progress = np.minimum(self._objective / np.maximum(self._first_objective, 1e-300), 1.0)
-        shrink = (
-            1.0
-            if isinstance(rule, AdaGrad) or self._problem.loss.is_classifier
-            else progress**power
+        progress = np.clip(self._objective / np.maximum(self._first_objective, 1e-300), 1e-300, 1.0)
+        factors = self._caution * self._tuning.rate_factor(progress, len(self._cycle))
+        self._stepper.method.rule_settings[:, 0] = self._peaks * np.repeat(
+            factors, self._problem.classes
         )
-        factors = np.repeat(self._caution * shrink, self._problem.classes)
-        self._stepper.method.rule_settings[:, 0] = self._peaks * factors
 
     def _back_off(self, blown_targets: Array) -> None:
         """Take the epoch again from the cycle's first weights, more gently."""
@@ -124,7 +121,8 @@ class TunedDescent(FirstOrder):
         if not (objective <= _BLOW_UP * self._first_objective + 1e-300).all():
             self._back_off(is_worse)
             return
-        if self._decays or not self._stepper.method.rule.settings[0]:  # momentum may overshoot
+        # Momentum overshoots for a while even at a good rate.
+        if self._decays or len(self._cycle) * (1.0 - self._stepper.method.rule.settings[0]) >= 1.0:
             self._caution *= np.where(is_worse, 0.5, 1.0)
         self._objective = objective
         self.outcomes = [self._judge.verdict(objective)]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gdfast._backends.base import Method
+from gdfast._backends.base import Method, State
 from gdfast._problem import Problem
 from gdfast._solvers import rows
 from gdfast._solvers.space import Space, measure, stored_cells
@@ -15,13 +15,44 @@ from gdfast._solvers.start import point_of
 from gdfast._solvers.steepness import Steepness, steepness
 from gdfast._solvers.stepper import method_for
 from gdfast._types import Array
-from gdfast.losses import Poisson, Squared
-from gdfast.optimizers import GD, AdaGrad, Optimizer
+from gdfast.losses import Huber, Logistic, Poisson, Softmax, Squared
+from gdfast.optimizers import GD, AdaGrad, Adam, Optimizer, RMSProp
 
 
 class Tuning(NamedTuple):
     space: Space
     method: Method
+    #: For each target, the curvature by the score that the peak rate allows for.
+    curvatures: Array
+    #: For each model column, the size of a row's gradient.
+    gradient_units: Array
+
+    def state_at(self, theta: Array) -> State:
+        state = State.at(theta)
+        if isinstance(self.method.rule, (AdaGrad, RMSProp)):
+            # From an empty sum, a gradient that is only rounding error would get a whole step.
+            state.moments[1] = self.gradient_units[:, None] ** 2 / min(self.method.batch_size, 4)
+        return state
+
+    def rate_factor(self, progress: Array, cycle_epochs: int) -> Array | float:
+        """On the peak rate, once each target's objective is down to `progress` of its start."""
+        loss, rule = self.space.problem.loss, self.method.rule
+        if isinstance(loss, (Logistic, Softmax)) and not isinstance(rule, RMSProp):
+            # These flatten as rows are classified, and the last gains lie where they are flattest.
+            if self.method.batch_size < self.space.problem.source.rows:
+                return math.sqrt(cycle_epochs) * (
+                    np.sqrt(progress) if isinstance(rule, Adam) else 1.0
+                )
+            if not rule.is_adaptive:
+                return np.clip(0.5 / progress, 1.0, 20.0)
+        if isinstance(rule, AdaGrad):
+            return 1.0
+        # A rate that is a distance must shrink with the residuals.
+        if loss.is_kinked:
+            return progress if rule.is_adaptive or loss.scores_in_units_of_y else 1.0
+        if rule.is_adaptive:
+            return np.sqrt(progress)
+        return np.maximum(progress, self.curvatures) if isinstance(loss, Huber) else 1.0
 
 
 def tune(
@@ -30,7 +61,7 @@ def tune(
     source = problem.source
     units = [_residual_size(problem, null, target) for target in range(problem.targets)]
     batch_size = min(batch_size or source.rows, source.rows)
-    space = measure(problem)
+    space = measure(problem, least_offset=1.0)
     if source.is_sparse and batch_size < source.rows:
         space, is_uniform = _for_sparse_batches(space)
         if problem.l1 or not isinstance(rule, GD) or (problem.l2 and not is_uniform):
@@ -55,11 +86,17 @@ def tune(
         for each in zip(measured, units, strict=True)
     ]
     method = method_for(problem, rule, np.repeat(peaks, problem.classes), batch_size, shuffle_seed)
+    curvatures = np.array([each.curvature for each in measured])
     # Epsilon is compared with gradients, so it takes their units.
-    gradient_units = [each.curvature * unit for each, unit in zip(measured, units, strict=True)]
-    method.rule_settings[:, 3] *= np.repeat(gradient_units, problem.classes)
+    gradient_units = np.repeat(curvatures * units, problem.classes)
+    method.rule_settings[:, 3] *= gradient_units
+    if rule in (RMSProp(), Adam()):
+        # With a memory shorter than an epoch, a rare steep row scales down its own step, and the
+        # optimum moves.
+        decays = method.rule_settings[:, 2]
+        np.maximum(decays, 1.0 - 0.5 * batch_size / source.rows, out=decays)
     penalties = np.stack([space.l1[:-1], space.l2[:-1]]) if problem.is_penalised else None
-    return Tuning(space, method._replace(penalties=penalties))
+    return Tuning(space, method._replace(penalties=penalties), curvatures, gradient_units)
 
 
 def _peak_rate(

@@ -23,9 +23,9 @@ from gdfast._backends.numba.job import (
 from gdfast._backends.numba.lanes import LANES
 from gdfast._backends.numba.passes import run_batch, scratch_of
 from gdfast._backends.plan import LOOKAHEAD
-from gdfast._shuffle import permute, round_key
+from gdfast._shuffle import permute, round_key, sweeps
 
-for _function in (_shuffle.mix, _shuffle.scramble, round_key, permute):
+for _function in (_shuffle.mix, _shuffle.scramble, round_key, sweeps, permute):
     inlined(_function)
 
 
@@ -43,11 +43,12 @@ def _fill_order(job: Any, epoch: int, first: int) -> None:
         round_key(seed, epoch, 3), round_key(seed, epoch, 4), round_key(seed, epoch, 5),
     )  # fmt: skip
     known = min(job.window + LOOKAHEAD, rows - first)
-    for i in range(known):
-        order[i] = permute(first + i, keys, low_bits, high_count)
-    for i in range(known):
-        while order[i] >= rows:
-            order[i] = permute(order[i], keys, low_bits, high_count)
+    for sweep in range(sweeps(rows)):
+        for i in range(known):
+            order[i] = permute(order[i] if sweep else first + i, keys, sweep, low_bits, high_count)
+        for i in range(known):
+            while order[i] >= rows:
+                order[i] = permute(order[i], keys, sweep, low_bits, high_count)
 
 
 @inlined

@@ -70,6 +70,16 @@ def test_each_model_stops_in_its_own_time(stop):
     assert models[2].stop_reason == "diverged"
 
 
+@pytest.mark.parametrize("batch_size", [None, 25])
+def test_chunks_are_swept_and_validated_like_a_table(batch_size):
+    chunks = [(X[start : start + 50], Y[start : start + 50]) for start in (0, 50, 100)]
+    options = {"epochs": 6, "batch_size": batch_size, "shuffle": False, "validation": (X, -Y)}
+    chunked = sweep(lambda: chunks, None, [0.1, 1e60], **options)
+    lone = fit(X, Y, learning_rate=0.1, **options)
+    assert_allclose(chunked.best.history.validation_loss, lone.history.validation_loss)
+    assert chunked[1].stop_reason == "diverged"
+
+
 def test_best_is_the_lowest_loss():
     models = sweep(HOURS, MARKS, np.array([0.07, 0.05, 0.001]), epochs=200)
     assert (models.best, models.best_rate) == (models[1], 0.05)

@@ -76,12 +76,14 @@ def test_numba_works_with_no_writable_cache(tmp_path):
     nowhere = str(package / "__pycache__" / "cache")
     printed = run_code(
         """
-        import sys
+        import sys, warnings
         from importlib.machinery import PathFinder
         sys.meta_path.insert(0, PathFinder)  # ahead of an editable install
         import gdfast
 
-        model = gdfast.fit([0, 1, 2, 3], [1, 3, 2, 6], backend="numba")
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            model = gdfast.fit([0, 1, 2, 3], [1, 3, 2, 6], backend="numba")
+        assert ["NUMBA_CACHE_DIR" in str(warning.message) for warning in caught] == [True]
         print(model.backend, model.coef.round(6), gdfast.__file__)
         """,
         cwd=tmp_path,

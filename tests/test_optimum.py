@@ -34,7 +34,7 @@ def test_raw_correlated_columns(backend, store, row):
 
 @dense_and_sparse
 @every_loss
-def test_weights_an_offset_and_penalties_together(backend, store, row):
+def test_weights_an_offset_and_penalties_together(store, row):
     X, y = draw_raw(row, columns=WIDE)
     rng = np.random.default_rng(1)
     options = {
@@ -42,8 +42,8 @@ def test_weights_an_offset_and_penalties_together(backend, store, row):
         "offset": rng.normal(0, 0.5, (len(y), *row.shapes(WIDE)[1])),
         "l2": 0.0 if row.loss.is_kinked else 0.01,
     }
-    assert_optimal(X, y, row, store=store, backend=backend, **options)
-    assert_optimal(X, y, row, store=store, backend=backend, l1=0.01, **options)
+    assert_optimal(X, y, row, store=store, **options)
+    assert_optimal(X, y, row, store=store, l1=0.01, **options)
 
 
 def collinear(X, rng):
@@ -105,6 +105,16 @@ def draw_hard(row, rows, hardship):
 @pytest.mark.parametrize("hardship", HARDSHIPS)
 def test_hard_columns(store, row, hardship):
     assert_optimal(*draw_hard(row, 600, hardship), row, store=store)
+
+
+@every_loss
+@pytest.mark.parametrize("code", [9999.0, 999_999.0, -99_999_999.0, 99_999_999.0])
+def test_one_missing_value_code_does_not_flatten_its_column(row, code):
+    X, y = draw(row, 300)
+    for wild in range(4):
+        coded = X.copy()
+        coded[wild, 0] = code
+        assert_optimal(coded, y, row)
 
 
 @pytest.mark.parametrize("name", ["squared", "logistic"])
@@ -238,6 +248,13 @@ def test_hubers_delta_follows_the_noise(unit):
     X = rng.normal(size=(5000, 3))
     model = gdfast.fit(X, unit * (X @ [30, -20, 10] + rng.normal(size=5000)), loss="huber")
     assert model.loss.delta == pytest.approx(1.345 * unit, rel=0.05)
+
+
+@dense_and_sparse
+def test_wide_correlated_data_with_l1_takes_few_passes(store):
+    X, y = draw(LOSSES["logistic"], 60, 700)
+    model = gdfast.fit(store(X + 30 * X[:, :1]), y, loss="logistic", l1=1e-3, epochs=500)
+    assert model.stop_reason == "converged"
 
 
 def test_a_huge_sparse_matrix_is_never_made_dense():

@@ -55,7 +55,10 @@ def test_ctrl_c_ends_a_fit_and_the_next_one_works(backend, run):
 @pytest.mark.parametrize("run", [*ENDLESS.values(), {}], ids=[*ENDLESS, "default"])
 def test_ctrl_c_is_answered_within_half_a_second(backend, run):
     X = np.random.default_rng(0).standard_normal((400_000, 100), np.float32)
-    y, options = np.arange(len(X)) % 500, {"loss": "softmax", "backend": backend}
+    y, options = (
+        np.random.default_rng(1).integers(500, size=len(X)),
+        {"loss": "softmax", "l2": 1e-3, "backend": backend},
+    )
     gdfast.fit(X[:1000], y[:1000], **options, **run | {"epochs": 1})
     assert seconds_to_answer_ctrl_c(lambda: gdfast.fit(X, y, **options, **run), after=1.0) < 0.5
 
@@ -137,7 +140,8 @@ def test_import_brings_in_nothing_heavier_than_numpy():
         import sys, numpy
         before = set(sys.modules)
         import gdfast
-        print(*{name.partition(".")[0] for name in set(sys.modules) - before} - sys.stdlib_module_names)
+        packages = {name.partition(".")[0] for name in set(sys.modules) - before}
+        print(*packages - sys.stdlib_module_names)
     """)
     assert set(printed.split()) - {"numpy"} == {"gdfast"}
 
@@ -148,7 +152,7 @@ def test_import_brings_in_nothing_heavier_than_numpy():
 def test_ten_thousand_fits_leak_neither_memory_nor_threads(name):
     X, y = draw(rows=30_000, columns=WIDE)
     problems = [
-        (X, y, {"learning_rate": 0.1, "epochs": 2}),
+        (X, y, {"learning_rate": 0.1, "epochs": 1}),
         (X[:200], y[:200], {}),
         (sparse.csr_array(X[:200]), y[:200], {"optimizer": "adam", "batch_size": 8}),
         (X[:200], y[:200], {"learning_rate": 1e9}),

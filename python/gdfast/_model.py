@@ -1,5 +1,6 @@
 """A trained model."""
 
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -14,9 +15,11 @@ from gdfast._inputs import data, frames
 from gdfast._inputs.cells import require_finite
 from gdfast._inputs.data import Schema
 from gdfast._inputs.labels import Labels
-from gdfast._inputs.options import Settings
+from gdfast._inputs.options import Settings, read_controls
 from gdfast._problem import Problem
+from gdfast._seen import Seen, Updates
 from gdfast._source import InMemory
+from gdfast._stop import Stop
 from gdfast._summary import summarise
 from gdfast._training.driver import Ending
 from gdfast._types import Array
@@ -44,10 +47,12 @@ class Model:
         ending: Ending,
         final_loss: float | Callable[[], float],
         backend: str,
+        seen: Seen,
+        updates: Updates | None = None,
     ) -> None:
         """Not for users. A function for `final_loss` puts off a pass that nobody may want."""
         self._schema, self._settings, self._ending = schema, settings, ending
-        self._final_loss = final_loss
+        self._final_loss, self._seen, self._updates = final_loss, seen, updates
         #: The backend that trained it.
         self.backend = backend
 
@@ -139,6 +144,64 @@ class Model:
         shard = self._bind(data.read_like(self._schema, self.loss, X, y, sample_weight, offset))
         problem = Problem(InMemory(shard, self.feature_names), self.loss, self._schema.outputs)
         return float(problem.objective(self._ending.final.weights).sum())
+
+    def resume(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        sample_weight: Any = None,
+        offset: Any = None,
+        epochs: int | None = None,
+        stop: Stop | None = None,
+        on_divergence: str = "raise",
+        validation: Any = None,
+        callback: Callable[["Model"], object] | None = None,
+        progress: bool | str = "auto",
+        **unknown: Any,
+    ) -> "Model":
+        """A new model: this run carried on, for `epochs` more, on the data it was trained on.
+
+        At a given learning rate the result has the same bits as an unbroken run. Without one, the
+        solver starts afresh from these weights. The options are those of `gdfast.fit`.
+        """
+        from gdfast._resume import refuse_settings, resume
+
+        refuse_settings(Model.resume, unknown)
+        controls = read_controls(epochs, stop, on_divergence, validation, callback, progress)
+        return resume(self, X, y, sample_weight, offset, controls)
+
+    def update(self, X: Any, y: Any, *, sample_weight: Any = None, offset: Any = None) -> "Model":
+        """A new model: one pass of small steps over new rows, which keeps what was learned.
+
+        A model trained in batches at a given rate goes on with that optimizer and rate. For any
+        other, gdfast chooses the steps. `final_loss` and `history` are then about the new rows.
+        """
+        from gdfast._updating.update import update
+
+        return update(self, X, y, sample_weight, offset)
+
+    def plot(
+        self, ax: Any = None, *, kind: str = "auto", data: Any = None, label: str | None = None
+    ) -> Any:
+        """Draw the run on matplotlib axes, and return them. Needs the extra ``plot``.
+
+        `kind` "loss" is the loss by epoch, with validation. "path" is the weights' way over the
+        loss, for one or two weights; it needs `data`, as ``(X, y)`` or a dict of `fit`'s data
+        arguments. "auto" is "path" if `data` is given. `label` names the run in the legend.
+        """
+        from gdfast._plots import plot_model
+
+        return plot_model(self, ax, kind=kind, data=data, label=label)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one ``.npz`` file, at exactly this path, for `gdfast.load`.
+
+        A file already there is replaced only once the new one is whole.
+        """
+        from gdfast._saving.writing import save
+
+        save(self, path)
 
     def _scores(self, X: Any, offset: Any) -> Array:
         frames.check_same_index(X=X, offset=offset)

@@ -13,6 +13,7 @@ from gdfast._types import Table
 Labels: TypeAlias = NDArray[Any]
 
 MOST_CLASSES = 10_000
+_PLAIN_TYPES = (bool, int, float, str, bytes)
 
 
 def as_labels(y: Any, rows: int) -> Labels:
@@ -42,9 +43,15 @@ def find_classes(labels: Labels) -> Labels:
         row = next(row for row, label in enumerate(labels) if is_missing(label))
         raise ValueError(f"y has a missing label at row {row}; fill it or drop that row")
     try:
-        return _within_limit(np.array(sorted(distinct)))
+        ordered = sorted(distinct)
     except TypeError as error:
         raise TypeError(f"y mixes labels that cannot be ordered: {error}") from error
+    # NumPy's own types are faster, and can be saved, but would alter enums, tuples and the like.
+    if all(type(label) in _PLAIN_TYPES or isinstance(label, np.generic) for label in ordered):
+        plain = np.array(ordered)
+        if plain.tolist() == ordered:
+            return _within_limit(plain)
+    return _within_limit(np.fromiter(ordered, dtype=object))
 
 
 def _within_limit(classes: Labels) -> Labels:

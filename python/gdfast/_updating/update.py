@@ -1,0 +1,192 @@
+"""Checks the new rows, runs the pass and makes the new model."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from gdfast._backends.base import Method, Records, State
+from gdfast._errors import DivergenceError
+from gdfast._inputs.arrays import as_numbers
+from gdfast._inputs.data import Schema, read_like
+from gdfast._inputs.options import Settings
+from gdfast._model import Model
+from gdfast._problem import Problem
+from gdfast._saving.schedules import require_schedule
+from gdfast._seen import Seen, Updates, blend, nothing_seen, survey
+from gdfast._solvers.stepper import method_for
+from gdfast._source import InMemory
+from gdfast._training.driver import Ending
+from gdfast._training.run import Final
+from gdfast._types import Array
+from gdfast._updating import pace
+from gdfast._verdict import divergence_message, has_diverged
+from gdfast.schedules import rates_at
+
+#: A schedule is held at this share of its peak, or it would stop learning.
+_LEAST_SHARE_OF_PEAK = 0.01
+#: The loss on fewer rows says too little to call a finite pass diverged.
+_ROWS_TO_JUDGE = 16
+
+
+def untrained(problem: Problem, schema: Schema, settings: Settings) -> Model:
+    """A model to update from nothing. `problem` holds the first rows."""
+    from gdfast._solvers.start import null_weights
+
+    weights = problem.zeros()
+    if not (_is_told(settings) or problem.loss.is_classifier):
+        problem.source.confirm(False)
+        weights = null_weights(problem)
+    ending = Ending("epochs", Final(weights, 0), 0, {})
+    backend = problem.source.backend.name
+    return Model(schema, settings, ending, 0.0, backend, nothing_seen(schema.columns))
+
+
+@np.errstate(all="ignore")
+def update(model: Model, X: Any, y: Any, sample_weight: Any, offset: Any) -> Model:
+    schema, settings, seen = model._schema, model._settings, model._seen
+    if model.stop_reason == "diverged":
+        raise ValueError("this run diverged, so it has nothing to build on; fit again")
+    dataset = read_like(schema, settings.loss, X, y, sample_weight, offset)
+    rows = dataset.X.shape[0]
+    earlier = model._updates or _no_updates(model)
+    memory = pace.bounded(earlier.memory, rows, schema.columns)
+
+    # Weights count against those of earlier updates, or a lone row's would mean nothing.
+    given_mean = 1.0
+    if dataset.weight is not None:
+        given_mean = float(as_numbers("sample_weight", sample_weight).max() / dataset.weight.max())
+    mean_weight = given_mean
+    if earlier.count:
+        mean_weight += (earlier.mean_weight - given_mean) * memory / (memory + rows)
+    shard = model._bind(dataset)
+    new = survey(shard, seen.mean if seen.rows else None)
+    if given_mean != mean_weight:
+        weight = np.ones(rows) if dataset.weight is None else dataset.weight
+        shard = shard.on(dataset._replace(weight=weight * (given_mean / mean_weight)))
+
+    source = InMemory(shard, schema.feature_names)
+    if not math.isfinite(new.variance.sum()):
+        source.confirm(False)
+        raise ValueError("X is so large that its squares overflow; rescale its columns")
+    problem = Problem(
+        source, settings.loss, schema.outputs, settings.l1, settings.l2, settings.fit_intercept
+    )
+    seen = blend(seen, new, rows / (memory + rows))
+    updates = Updates(earlier.count + 1, memory, mean_weight, *earlier[3:])
+    if _is_told(settings):
+        return _as_told(model, problem, seen, updates._replace(memory=memory + rows))
+    return _self_paced(model, problem, pace.Columns(seen, new), updates)
+
+
+def _is_told(settings: Settings) -> bool:
+    """A rate that suits the mean of all the old rows says nothing about steps on a few new ones."""
+    return settings.learning_rate is not None and settings.batch_size is not None
+
+
+def _no_updates(model: Model) -> Updates:
+    weights = model._ending.final.weights
+    targets = 1 if model.classes is not None else len(weights)
+    return Updates(0, float(model._seen.rows), 1.0, 0.0, np.zeros(targets), np.zeros_like(weights))
+
+
+def _as_told(model: Model, problem: Problem, seen: Seen, updates: Updates) -> Model:
+    settings, start = model._settings, model._ending.final
+    method = method_for(
+        problem,
+        settings.optimizer,
+        np.ones(problem.outputs),
+        settings.batch_size,
+        settings.shuffle_seed,
+    )
+    steps, schedule = -(-problem.source.rows // method.batch_size), settings.learning_rate
+    assert schedule is not None
+    require_schedule(schedule)
+    if callable(schedule):
+        peak = rates_at(schedule, (1 << np.arange(start.steps.bit_length() + 1)) - 1).max()
+        rates = rates_at(schedule, np.arange(start.steps, start.steps + steps))
+        rates = np.maximum(rates, _LEAST_SHARE_OF_PEAK * peak)
+    else:
+        rates = np.array([schedule])
+    state = State.at(start.weights.copy())
+    if start.state is not None:
+        state.moments[:], state.carry[:, 3:] = start.state.moments, start.state.carry[:, 3:]
+    loss = _descend(problem, method, None, start.steps // steps, rates, state)
+    final = Final(
+        state.weights, start.steps + steps, None, replace(state, step=start.steps + steps)
+    )
+    result = _conclude(model, problem, final, loss, rates[0], seen, updates)
+    ending, final_loss = result._ending, result.final_loss
+    if not math.isfinite(final_loss) or (
+        problem.source.rows >= _ROWS_TO_JUDGE
+        and has_diverged(problem, settings, ending, final_loss, start.weights)
+    ):
+        result._ending = ending._replace(reason="diverged")
+        raise DivergenceError(divergence_message(problem, settings, ending), result)
+    return result
+
+
+def _self_paced(model: Model, problem: Problem, columns: pace.Columns, updates: Updates) -> Model:
+    """Fast weights take the steps; the model's own are their running mean, which quiets them."""
+    start, rows = model._ending.final, problem.source.rows
+    fast = start.weights + updates.lead
+    plan = pace.plan(problem, columns, updates, fast, model)
+    method, (shift, scale), rates = plan.method, plan.reading, plan.rates
+    theta = fast.copy()
+    theta[:, -1] += fast[:, :-1] @ shift
+    theta[:, :-1] /= scale
+    state = State.at(theta.copy())
+    loss = _descend(plan.problem, method, plan.reading, updates.count, rates, state)
+    moved = state.weights - theta
+    if not math.isfinite(loss + moved.sum()):
+        problem.source.confirm(False)
+        raise ValueError("the loss overflows on these rows: X, y or offset is too large")
+    moved[:, :-1] *= scale
+    moved[:, -1] -= moved[:, :-1] @ shift
+    moved += updates.lead
+    share = rows / (updates.memory + rows)
+    final = Final(start.weights + share * moved, start.steps + -(-rows // method.batch_size))
+    updates = Updates(
+        updates.count,
+        updates.memory + rows * (pace.MEMORY_A_ROW if updates.memory else 0.5),
+        updates.mean_weight,
+        plan.heaviest,
+        plan.size,
+        (1.0 - share) * moved,
+    )
+    rate = rates[0] * method.rule_settings[0, 0]
+    return _conclude(model, problem, final, loss, rate, columns.seen, updates)
+
+
+def _descend(
+    problem: Problem,
+    method: Method,
+    reading: tuple[Array, Array] | None,
+    epoch: int,
+    rates: Array,
+    state: State,
+) -> float:
+    """One whole epoch, in place. Its number picks the order of the rows."""
+    steps = -(-problem.source.rows // method.batch_size)
+    records = Records(np.empty((1, problem.outputs)), None, None)
+    end = State((epoch + 1) * steps, state.weights, state.moments, state.carry)
+    problem.source.descender(method, reading)(method, epoch * steps, rates, end, records)
+    return float(records.loss.sum())
+
+
+def _conclude(
+    model: Model,
+    problem: Problem,
+    final: Final,
+    loss: float,
+    rate: float,
+    seen: Seen,
+    updates: Updates,
+) -> Model:
+    ending = Ending(
+        "epochs", final, 1, {"loss": np.array([loss]), "learning_rate": np.array([rate])}
+    )
+    final_loss = float(problem.objective(final.weights).sum())
+    backend = problem.source.backend.name
+    return Model(model._schema, model._settings, ending, final_loss, backend, seen, updates)

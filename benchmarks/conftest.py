@@ -57,11 +57,11 @@ def timed(benchmark, request):
 
 @pytest.fixture
 def absent(benchmark):
-    """``absent(work, contender)`` reports a peer that is not installed."""
+    """``absent(work, contender)`` reports a peer that is not installed, or has no time for `why`."""
 
-    def run(work, contender):
+    def run(work, contender, why="absent"):
         benchmark.pedantic(lambda: None, rounds=1)
-        benchmark.extra_info.update(Entry(work, contender, "absent").as_json())
+        benchmark.extra_info.update(Entry(work, contender, why).as_json(), seconds=None)
 
     return run
 

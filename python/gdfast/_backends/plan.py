@@ -15,6 +15,8 @@ PADDING = 8
 LOOKAHEAD = 64
 
 _MOST_PARTS = 256
+#: Ctrl-C is heard between parts.
+_LONGEST_PART = 200_000_000
 #: Cells that pay for handing a part to a thread that is waiting, and for starting one.
 _PART_CELLS, _THREAD_CELLS = 10_000, 250_000
 
@@ -45,6 +47,7 @@ def plan_pass(
     sums = backend.columns * model_columns
     least_rows = (16 if sums <= 1 << 14 else 64) * sums // cells
     least_rows = min(least_rows, max(rows // 2, 16 * backend.columns // cells))
+    least_rows = min(least_rows, _LONGEST_PART // work)
     return _split(backend, rows, block_rows, max(least_rows, _PART_CELLS // work), work * steps)
 
 

@@ -16,6 +16,7 @@ T = TypeVar("T")
 #: Bounds the memory of arrays that have an entry a row.
 _PIECE_ROWS = 1 << 18
 _SAMPLED_RESIDUALS = 2048
+_WILD_SHARE = 1e-2
 
 
 class Point(NamedTuple):
@@ -57,12 +58,16 @@ def squared_norms(shard: Backend) -> Array:
 
 
 def bulk_of_columns(shard: Backend) -> tuple[Array, Array]:
-    """The middle and the spread of most of each column's cells; a spread of 1 if it is unclear."""
-    cells = np.sort(shard.pack(spread_rows(shard.rows, 64), None)[:, :-1], axis=0)
-    steps = np.sort(np.diff(cells, axis=0), axis=0)[:-2]  # less the steps to two wild cells
-    return cells[len(cells) // 2], np.where(
-        np.count_nonzero(steps, axis=0) >= 2, steps.sum(axis=0), 1.0
-    )
+    """Each standardised column's middle cell, and the range of its cells less a few far ones.
+
+    The range is 1 unless it is far smaller than that.
+    """
+    cells = np.sort(shard.pack(spread_rows(shard.rows, 128), None)[:, :-1], axis=0)
+    steps = np.diff(cells, axis=0)
+    is_leap = steps > _WILD_SHARE
+    ranges = np.where(is_leap, 0.0, steps).sum(axis=0)
+    is_wild = (ranges > 0.0) & (ranges < _WILD_SHARE) & (is_leap.sum(axis=0) <= 3)
+    return cells[len(cells) // 2], np.where(is_wild, ranges, 1.0)
 
 
 class Curved(NamedTuple):

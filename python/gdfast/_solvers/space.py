@@ -137,12 +137,12 @@ def tame(space: Space) -> Space:
     if problem.loss.scores_in_units_of_y or problem.source.columns > LARGEST_SIDE:
         return space
     middle, spread = space.reduce(bulk_of_columns, first)
-    is_wild = spread < 1e-2
+    is_wild = spread < 1.0
     if not is_wild.any():
         return space
     moves = is_wild & (problem.fit_intercept and not problem.source.is_sparse)
     shift = space.shift + np.divide(middle, space.scale, out=np.zeros_like(middle), where=moves)
-    scale = space.scale / np.where(is_wild, spread, 1.0)
+    scale = space.scale / spread
     return Space(problem, shift, scale, space.centre * ~is_wild, has_wild_cells=True)
 
 

@@ -10,7 +10,7 @@ from gdfast._solvers import rows
 from gdfast._solvers.rows import Point
 from gdfast._solvers.space import Space
 from gdfast._types import Array
-from gdfast.losses import Hinge, Logistic, Poisson, Quantile, Softmax, Squared
+from gdfast.losses import Logistic, Poisson, Quantile, Softmax, Squared
 
 
 def point_of(problem: Problem, theta: Array, target: int, width: float = 0.0) -> Point:
@@ -28,23 +28,24 @@ def point_of(problem: Problem, theta: Array, target: int, width: float = 0.0) ->
 def null_weights(problem: Problem) -> Array:
     """No coefficients, and about the best intercepts for that. The same in any `Space`."""
     weights, loss = problem.zeros(), problem.loss
-    if not problem.fit_intercept or isinstance(loss, Hinge):
+    if not problem.fit_intercept:
         return weights
     source = problem.source
     if isinstance(loss, (Squared, Poisson, Logistic, Softmax)):
         totals, exposure = source.reduce(
             partial(_target_sums, problem.classes, isinstance(loss, Poisson))
         )
+        _require_finite_intercepts(problem, totals)
         if isinstance(loss, Squared):
             weights[:, -1] = (totals - exposure) / source.total_weight
         elif isinstance(loss, Poisson):
-            weights[:, -1] = np.log(np.where(totals > 0.0, totals, 1.0) / exposure)
+            weights[:, -1] = np.log(totals / exposure)
         elif isinstance(loss, Logistic):
             weights[:, -1] = np.log((totals + 1e-3) / (source.total_weight - totals + 1e-3))
         else:
             weights[:, -1] = np.log(totals + 1e-3) - np.log(totals + 1e-3).mean()
         return weights
-    for target in range(problem.targets):
+    for target in range(problem.targets if loss.scores_in_units_of_y else 0):
         function = partial(rows.residual_sample, point=point_of(problem, weights[target], target))
         sample = np.concatenate(source.reduce(partial(rows.in_pieces, function)))
         weights[target, -1] = np.quantile(-sample, loss.q if isinstance(loss, Quantile) else 0.5)
@@ -63,6 +64,14 @@ def better_of(space: Space, null: Array, given: Array) -> Array:
     return np.where(
         np.repeat(ours <= theirs, problem.classes)[:, None], space.from_raw(given), null
     )
+
+
+def _require_finite_intercepts(problem: Problem, totals: Array) -> None:
+    if isinstance(problem.loss, Poisson) and not totals.all():
+        raise ValueError("every count in y is 0, so Poisson loss has no finite optimum")
+    lone_class = totals.max() >= (1.0 - 1e-15) * problem.source.total_weight or not totals.any()
+    if problem.loss.is_classifier and lone_class:
+        raise ValueError("sample_weight leaves only one class; a classifier needs two")
 
 
 def _target_sums(classes: int, is_poisson: bool, shard: Backend) -> tuple[Array, Array]:

@@ -1,5 +1,6 @@
 """Data that stays on the workers of a Dask cluster. A pass is one task on each of them."""
 
+import pickle
 from collections import defaultdict
 from collections.abc import Callable
 from functools import partial, reduce
@@ -13,6 +14,7 @@ from distributed import get_client, get_worker, wait
 from gdfast._backends.base import Backend, Dataset, Method
 from gdfast._backends.threads import choose_threads
 from gdfast._inputs.labels import Labels
+from gdfast._inputs.sparse import csr_view, is_sparse
 from gdfast._source import Descend, first
 from gdfast._sources.chunks import Chunks
 from gdfast._sources.sharded import Place, Reading, Sharded, Visitor
@@ -80,16 +82,16 @@ class Cluster(Sharded):
     def _run(
         self, shards: list[tuple[Any, Place]], visitor: Visitor[T], combine: Callable[[T, T], T]
     ) -> T:
-        tasks = []
+        tasks, job = [], _pack((visitor, combine))
         for worker, held in self._by_worker(shards).items():
             futures, places = zip(*held, strict=True)
-            work = partial(_work, visitor, combine, self.backend, self._worker_threads, places)
+            work = partial(_work, job, self.backend, self._worker_threads, places)
             # If that worker is lost, the task must be free to follow its shards.
             where = {"workers": [worker], "allow_other_workers": True} if worker else {}
             tasks.append(
                 self._client.submit(work, *futures, key=f"gdfast-pass-{uuid4().hex}", **where)
             )
-        results: list[T] = self._client.gather(tasks)
+        results: list[T] = list(map(pickle.loads, self._client.gather(tasks)))
         return reduce(combine, results)
 
     def _by_worker(
@@ -115,14 +117,28 @@ class Cluster(Sharded):
         )
 
 
+def _pack(value: object) -> bytes:
+    """Left to Dask, arrays would arrive as unaligned views of a message, which kernels refuse."""
+    return pickle.dumps(value, protocol=4)
+
+
 def _work(
-    visitor: Visitor[T],
-    combine: Callable[[T, T], T],
+    job: bytes,
     backend: type[Backend],
     threads: int | None,
     places: tuple[Place, ...],
     *datasets: Dataset,
-) -> T:
+) -> bytes:
+    visitor, combine = pickle.loads(job)
     count = threads or get_worker().state.nthreads
+    shards = (backend(Dataset(*map(_aligned, data)), count) for data in datasets)
     with np.errstate(all="ignore"):  # the driver reads overflow from the sums
-        return reduce(combine, map(visitor, (backend(data, count) for data in datasets), places))
+        return _pack(reduce(combine, map(visitor, shards, places)))
+
+
+def _aligned(table: Any) -> Any:
+    """Copies only what Dask has moved or spilled to an odd address."""
+    if is_sparse(table):
+        values, indices, row_starts = map(_aligned, (table.data, table.indices, table.indptr))
+        return csr_view(values, indices, row_starts, table.shape[1])
+    return table if table is None or table.flags.aligned else table.copy(order="K")

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from functools import partial
+from operator import iadd
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
@@ -93,7 +94,8 @@ class Sharded(Source):
 
     def _collect(self, visitor: Visitor[list[tuple[int, T]]]) -> list[T]:
         """In the order of the rows, whatever the order of the visits."""
-        return [part for _, part in sorted(self._visit(visitor, _extend), key=lambda item: item[0])]
+        parts = self._visit(visitor, iadd)
+        return [part for _, part in sorted(parts, key=lambda item: item[0])]
 
 
 def join(parts: Sequence[Dataset]) -> Dataset:
@@ -114,11 +116,6 @@ def _stack(tables: Sequence[Any]) -> Any:
         return None
     widest = max(table.shape[1:] for table in tables)  # an offset may be one column, or one each
     return np.concatenate([np.broadcast_to(table, (len(table), *widest)) for table in tables])
-
-
-def _extend(left: list[T], right: list[T]) -> list[T]:
-    left.extend(right)
-    return left
 
 
 def _anywhere(function: Callable[[Backend], T], shard: Backend, place: Place) -> T:

@@ -11,7 +11,7 @@ import numpy as np
 from gdfast._backends.base import Backend, Dataset
 from gdfast._shuffle import shuffled_rows
 from gdfast._sources.sharded import join
-from gdfast._types import Array
+from gdfast._types import Array, Matrix
 
 if TYPE_CHECKING:
     from gdfast._sources.chunks import Chunks
@@ -94,7 +94,7 @@ def differ(source: "Chunks", batch_size: int) -> bool:
     return bool((between - common > share * (sums[1] - common) + 1e-9 * sums[1]).any())
 
 
-def _tables(data: Dataset) -> list[Array]:
+def _tables(data: Dataset) -> list[Matrix]:
     """X, y and the sample weights."""
     assert data.y is not None
     tables = [data.X, np.ascontiguousarray(data.y)]

@@ -25,6 +25,8 @@ from gdfast._training.driver import Ending
 from gdfast._types import Array
 from gdfast.losses import Hinge, Loss
 
+#: On fewer cells, counting the CPUs would cost as much as the work.
+_CELLS_FOR_THREADS = 10_000
 #: What scikit-learn calls our attributes.
 _OUR_NAMES = {
     "coef_": "coef",
@@ -130,7 +132,8 @@ class Model:
         """A column for each of `classes`."""
         if self.classes is None or isinstance(self.loss, Hinge):
             raise TypeError(
-                f"{self.loss.name} loss gives no probabilities; for those, fit with loss='cross_entropy'"
+                f"{self.loss.name} loss gives no probabilities; for those, fit with "
+                "loss='cross_entropy'"
             )
         z = self._scores(X, offset)
         return self.loss.mean(np.column_stack([-z, z]) if z.ndim == 1 else z)
@@ -215,9 +218,9 @@ class Model:
         return z[:, 0] if self._schema.is_flat else z
 
     def _bind(self, dataset: Dataset) -> Backend:
-        return _backends.choose(self._settings.backend)(
-            dataset, choose_threads(self._settings.threads)
-        )
+        is_small = dataset.X.size * self._schema.outputs < _CELLS_FOR_THREADS
+        threads = 1 if is_small else choose_threads(self._settings.threads)
+        return _backends.choose(self._settings.backend)(dataset, threads)
 
     def _for_user(self, by_output: Array) -> Any:
         return by_output[0] if self._schema.is_flat else by_output

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gdfast._backends.base import Backend
+from gdfast._backends.base import Backend, Dataset
 from gdfast._source import Source
 from gdfast._types import Array
 
-_GLIMPSED_ROWS = 256
+_GLIMPSED_ROWS, _SURVEYED_ROWS = 256, 1024
 
 
 class Seen(NamedTuple):
@@ -42,8 +42,10 @@ def glimpse(source: Source) -> Seen:
 
 
 def survey(shard: Backend, near: Array | None = None) -> Seen:
-    """One pass. Moments about a point `near` the rows lose no digits to an offset."""
-    X, weight = shard.data.X, shard.data.weight
+    """At most one pass. Moments about a point `near` the rows lose no digits to an offset."""
+    X, weight, rows = shard.data.X, shard.data.weight, shard.rows
+    if shard.layout == "rows" and weight is None and rows >= 2 * _SURVEYED_ROWS:
+        shard = shard.on(Dataset(X[:: rows // _SURVEYED_ROWS | 1]))  # odd, in case rows alternate
     density = ones = np.ones(shard.columns)
     if shard.layout == "sparse":
         near = np.zeros(shard.columns)
@@ -57,7 +59,7 @@ def survey(shard: Backend, near: Array | None = None) -> Seen:
     moments = shard.standardised(near, ones).column_moments(weight)
     moments /= shard.rows if weight is None else weight.sum()
     mean = moments[0]
-    return Seen(shard.rows, near + mean, np.maximum(moments[1] - mean * mean, 0.0), density)
+    return Seen(rows, near + mean, np.maximum(moments[1] - mean * mean, 0.0), density)
 
 
 def blend(old: Seen, new: Seen, share: float) -> Seen:

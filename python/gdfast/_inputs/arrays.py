@@ -55,15 +55,15 @@ def _from_objects(name: str, array: NDArray[Any], names: Names) -> Array:
     foreign = {
         kind for kind in foreign if issubclass(kind, Complex) or not issubclass(kind, Number)
     }
-    if not foreign:
-        return array.astype(np.float64)
-    cell, value = next(item for item in np.ndenumerate(array) if type(item[1]) in foreign)
-    if frames.is_missing(value):
-        raise ValueError(
-            f"{name} has a missing value at {place(cell, names)}; fill it or drop that row"
-        )
-    kind = "c" if isinstance(value, Complex) else "M" if hasattr(value, "isoformat") else "U"
-    refuse_kind(name, kind, f"{place(cell, names)} ({value!r})")
+    if foreign:
+        cell, value = next(item for item in np.ndenumerate(array) if type(item[1]) in foreign)
+        if frames.is_missing(value):
+            raise ValueError(
+                f"{name} has a missing value at {place(cell, names)}; fill it or drop that row"
+            )
+        kind = "c" if isinstance(value, Complex) else "M" if hasattr(value, "isoformat") else "U"
+        refuse_kind(name, kind, f"{place(cell, names)} ({value!r})")
+    return array.astype(np.float64)
 
 
 def as_matrix(X: Any) -> Matrix:

@@ -27,11 +27,10 @@ def is_missing(value: object) -> bool:
 
 
 def column_names(values: Any) -> Names:
-    """The names of a frame's columns. pandas' default numbering is no names."""
     if type(values) is np.ndarray or not (is_frame(values) and hasattr(values, "columns")):
         return None
-    columns = list(values.columns)
-    return None if columns == list(range(len(columns))) else tuple(map(str, columns))
+    columns = values.columns
+    return tuple(map(str, columns if isinstance(columns, list) else columns.tolist()))
 
 
 def require_distinct(names: Names) -> Names:
@@ -49,6 +48,8 @@ def match_columns(X: Any, wanted: Names) -> Any:
     require_distinct(names)
     positions = {name: position for position, name in enumerate(names)}
     if missing := [name for name in wanted if name not in positions]:
+        if list(X.columns) == list(range(len(wanted))):  # pandas' default numbering is no names
+            return X
         raise ValueError(f"X lacks columns that the model was trained on: {missing}")
     order = [positions[name] for name in wanted]
     return X.iloc[:, order] if _is_from("pandas", X) else X[:, order]
@@ -56,11 +57,10 @@ def match_columns(X: Any, wanted: Names) -> Any:
 
 def check_same_index(**arguments: Any) -> None:
     """Rows are paired by position, which is wrong if pandas would pair them otherwise."""
-    if "pandas" not in sys.modules:
+    if (pandas := sys.modules.get("pandas")) is None:
         return
-    indexed = [
-        (name, value.index) for name, value in arguments.items() if _is_from("pandas", value)
-    ]
+    kinds = pandas.DataFrame, pandas.Series
+    indexed = [(name, value.index) for name, value in arguments.items() if isinstance(value, kinds)]
     for name, index in indexed[1:]:
         first_name, first_index = indexed[0]
         if len(index) == len(first_index) and not index.equals(first_index):

@@ -73,10 +73,13 @@ def _model(header: dict[str, Any], arrays: Arrays) -> Model:
     origin = (
         _floats(arrays, "history_origin", *weights.shape) if "history_origin" in arrays else None
     )
+    last = None
+    if check_flag("kept_best", header["kept_best"]):
+        last = final._replace(weights=log["weights"][-1]) if "weights" in log else final
     return Model(
         schema,
         settings,
-        Ending(str(header["stop_reason"]), final, epochs, log, origin=origin),
+        Ending(str(header["stop_reason"]), final, epochs, log, last, origin),
         float(_floats(arrays, "final_loss")),
         str(header["trained_on"]),
         Seen(rows, *moments),

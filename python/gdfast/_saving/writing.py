@@ -32,6 +32,7 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
         "stop_reason": model.stop_reason,
         "epochs_run": int(model.epochs_run),
         "steps_run": int(model.steps_run),
+        "kept_best": model._ending.last is not None,
         "updates": updates.count if updates else 0,
     }
     arrays = {

@@ -30,6 +30,7 @@ _UPDATES_REMEMBERED, _ROWS_A_WEIGHT = 100, 300
 _SAMPLED_RESIDUALS = 256
 #: Fewer rows than this cannot tell a wild residual from a typical one.
 _FEW_ROWS = 8
+_MANY_ROWS, _LARGEST_BATCH = 2048, 32
 _PLAIN_DESCENT = GD()
 #: Most rows of a classifier lie far from the boundary, and a bounded slope cannot blow up.
 _CROSS_ENTROPY_CURVATURE = 0.125
@@ -44,8 +45,8 @@ class Columns(NamedTuple):
 
 
 class Plan(NamedTuple):
-    #: The same rows, with less weight on any that are too steep for the rate.
-    problem: Problem
+    #: The rows, standardised, with less weight on any that are too steep for the rate.
+    source: InMemory
     method: Method
     #: A shift and a scale for the columns.
     reading: tuple[Array, Array]
@@ -65,26 +66,36 @@ def plan(problem: Problem, columns: Columns, updates: Updates, fast: Array, mode
     shard, rows = source.shard, source.rows
     share = rows / (updates.memory + rows)
     size, curvature = _curvature(problem, shard, fast, updates.size, share, model)
-    shift, scale, squares = _coordinates(problem, columns, float(curvature.min()))
+    shift, scale, squares = _coordinates(problem, columns, min(curvature.tolist()))
 
     # No row may be longer than `reach`. It grows with the memory, so the steps get quieter.
-    growth = 0.25 * math.sqrt((updates.memory + rows) / (source.columns + 1))
+    # Noise also biases a classifier's mean weights, so its steps are quieted sooner.
+    growth = math.sqrt((updates.memory + rows) / (source.columns + 1))
+    growth *= 0.5 if problem.loss.is_classifier else 0.25
     reach = (1.0 + float(squares.sum())) * max(2.0, growth)
     weight = shard.data.weight
     heaviest = updates.mean_weight * (1.0 if weight is None else float(weight.max()))
     heaviest = max(heaviest, (1.0 - share) * updates.heaviest)
-    ones = np.ones((1, source.columns + 1))
-    lengths = shard.standardised(shift, scale).score(ones, squared=True)[:, 0]
+    shard = shard.standardised(shift, scale)
+    lengths = shard.score(np.ones((1, source.columns + 1)), squared=True)[:, 0]
     if lengths.max() > reach:
         tempered = reach / np.maximum(lengths, reach)
         tempered = tempered if weight is None else np.where(weight > 0.0, tempered * weight, 0.0)
-        problem = replace(problem, source=InMemory(shard.on(shard.data._replace(weight=tempered))))
+        shard = shard.on(shard.data._replace(weight=tempered))
 
-    batch_size, steepest = _batch_size(problem, scale), reach * heaviest / updates.mean_weight
+    batch_size, steepest = (
+        _sparse_batch_size(problem, scale),
+        reach * heaviest / updates.mean_weight,
+    )
     if batch_size > 1:
-        plain = Space(replace(problem, l2=0.0), shift, scale, np.zeros_like(shift))
-        overall = largest_eigenvalue(plain, problem.source.total_weight / rows, tol=0.1)
+        plain = Space(replace(problem, source=InMemory(shard), l2=0.0), shift, scale, 0.0 * shift)
+        overall = largest_eigenvalue(plain, plain.problem.source.total_weight / rows, tol=0.1)
         steepest = steepest / batch_size + max(overall, 1.0)
+    elif rows >= _MANY_ROWS and model._settings.shuffle and not source.is_sparse:
+        # Shuffled rows that together are within reach can take their steps at once, which is faster.
+        length = np.minimum(lengths if weight is None else lengths[weight > 0.0], reach).mean()
+        batch_size = int(min(_LARGEST_BATCH, reach / length)) if length <= reach else 1
+        steepest /= batch_size
     peaks = 1.0 / (steepest * curvature)
     method = method_for(
         problem,
@@ -95,12 +106,13 @@ def plan(problem: Problem, columns: Columns, updates: Updates, fast: Array, mode
     )
     if method.penalties is not None:
         method.penalties[:] *= scale
-        method.penalties[1] *= scale
+        method.penalties[1] *= scale  # l2 is on the square
     steps = -(-rows // batch_size)
-    return Plan(problem, method, (shift, scale), np.arange(steps, 0, -1) / steps, heaviest, size)
+    rates = np.arange(steps, 0.0, -1.0) / steps
+    return Plan(InMemory(shard), method, (shift, scale), rates, heaviest, size)
 
 
-def _batch_size(problem: Problem, scale: Array) -> int:
+def _sparse_batch_size(problem: Problem, scale: Array) -> int:
     """One row, unless a penalty makes each step on sparse rows touch every weight."""
     source = problem.source
     if not source.is_sparse or not (problem.l1 or (problem.l2 and np.ptp(scale))):

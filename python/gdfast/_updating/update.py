@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gdfast._backends.base import Method, Records, State
+from gdfast._backends.base import LossCall, Method, Records, State
 from gdfast._errors import DivergenceError
 from gdfast._inputs.arrays import as_numbers
 from gdfast._inputs.data import Schema, read_like
@@ -16,7 +16,7 @@ from gdfast._problem import Problem
 from gdfast._saving.schedules import require_schedule
 from gdfast._seen import Seen, Updates, blend, nothing_seen, survey
 from gdfast._solvers.stepper import method_for
-from gdfast._source import InMemory
+from gdfast._source import InMemory, Source
 from gdfast._training.driver import Ending
 from gdfast._training.run import Final
 from gdfast._types import Array
@@ -112,11 +112,11 @@ def _as_told(model: Model, problem: Problem, seen: Seen, updates: Updates) -> Mo
     state = State.at(start.weights.copy())
     if start.state is not None:
         state.moments[:], state.carry[:, 3:] = start.state.moments, start.state.carry[:, 3:]
-    loss = _descend(problem, method, None, start.steps // steps, rates, state)
+    loss = _descend(problem.source, method, start.steps // steps, rates, state)
     final = Final(
         state.weights, start.steps + steps, None, replace(state, step=start.steps + steps)
     )
-    result = _conclude(model, problem, final, loss, rates[0], seen, updates)
+    result = _conclude(model, problem, method.loss, final, loss, rates[0], seen, updates)
     ending, final_loss = result._ending, result.final_loss
     if not math.isfinite(final_loss) or (
         problem.source.rows >= _ROWS_TO_JUDGE
@@ -137,7 +137,7 @@ def _self_paced(model: Model, problem: Problem, columns: pace.Columns, updates: 
     theta[:, -1] += fast[:, :-1] @ shift
     theta[:, :-1] /= scale
     state = State.at(theta.copy())
-    loss = _descend(plan.problem, method, plan.reading, updates.count, rates, state)
+    loss = _descend(plan.source, method, updates.count, rates, state)
     moved = state.weights - theta
     if not math.isfinite(loss + moved.sum()):
         problem.source.confirm(False)
@@ -156,28 +156,22 @@ def _self_paced(model: Model, problem: Problem, columns: pace.Columns, updates: 
         (1.0 - share) * moved,
     )
     rate = rates[0] * method.rule_settings[0, 0]
-    return _conclude(model, problem, final, loss, rate, columns.seen, updates)
+    return _conclude(model, problem, method.loss, final, loss, rate, columns.seen, updates)
 
 
-def _descend(
-    problem: Problem,
-    method: Method,
-    reading: tuple[Array, Array] | None,
-    epoch: int,
-    rates: Array,
-    state: State,
-) -> float:
+def _descend(source: Source, method: Method, epoch: int, rates: Array, state: State) -> float:
     """One whole epoch, in place. Its number picks the order of the rows."""
-    steps = -(-problem.source.rows // method.batch_size)
-    records = Records(np.empty((1, problem.outputs)), None, None)
+    steps = -(-source.rows // method.batch_size)
+    records = Records(np.empty((1, len(state.weights))), None, None)
     end = State((epoch + 1) * steps, state.weights, state.moments, state.carry)
-    problem.source.descender(method, reading)(method, epoch * steps, rates, end, records)
-    return float(records.loss.sum())
+    source.descender(method)(method, epoch * steps, rates, end, records)
+    return float(sum(records.loss[0].tolist()))
 
 
 def _conclude(
     model: Model,
     problem: Problem,
+    call: LossCall,
     final: Final,
     loss: float,
     rate: float,
@@ -187,6 +181,10 @@ def _conclude(
     ending = Ending(
         "epochs", final, 1, {"loss": np.array([loss]), "learning_rate": np.array([rate])}
     )
-    final_loss = float(problem.objective(final.weights).sum())
+    # `Problem.objective` would also check and scale a gradient, which small updates would feel.
+    source, weights = problem.source, final.weights
+    sums = source.reduce(lambda shard: shard.evaluate(call, weights)[0])
+    final_loss = float(sum((sums / source.total_weight + problem.penalty(weights)).tolist()))
+    source.confirm(math.isfinite(final_loss))
     backend = problem.source.backend.name
     return Model(model._schema, model._settings, ending, final_loss, backend, seen, updates)

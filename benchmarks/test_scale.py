@@ -105,6 +105,7 @@ def on_cluster():
             blocks = []
             for number, part in enumerate(np.split(values, PARTITIONS)):
                 future = client.scatter(part, workers=[workers[number % 2]])
+                # The copy is an ordinary aligned array, not a view of the message it came in.
                 blocks.append(da.from_delayed(future, part.shape, part.dtype).map_blocks(np.copy))
             arrays.append(da.concatenate(blocks).persist())
         wait(arrays)
@@ -124,12 +125,15 @@ def test_logistic_on_two_workers(timed, absent, request, contender):
         model = gdfast.fit(X, y, loss="logistic")
         return model.coef, model.intercept
 
-    def theirs():
+    def theirs(X=X, y=y, **options):
         with warnings.catch_warnings(action="ignore"):
             from dask_ml.linear_model import LogisticRegression
 
             # A huge C stands for no penalty.
-            model = LogisticRegression(solver=contender.split()[1], C=1e12).fit(X, y)
+            model = LogisticRegression(solver=contender.split()[1], C=1e12, **options).fit(X, y)
         return model.coef_, model.intercept_
 
+    if contender != "gdfast":  # a short run, so that no worker's imports are timed
+        step = CLUSTER_ROWS // 2000
+        theirs(X[::step], y[::step], max_iter=1)
     timed(work, contender, ours if contender == "gdfast" else theirs, check)

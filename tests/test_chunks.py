@@ -97,6 +97,23 @@ def test_a_sampled_start_leads_to_the_optimum():
     assert_same_weights(ours, gdfast.fit(**data, loss="logistic"), 1e-6)
 
 
+@pytest.mark.parametrize("loss", ["logistic", "softmax", "hinge"])
+@pytest.mark.parametrize("factor", [1e-12, 1e-6, 1e6])
+def test_the_first_chunk_does_not_speak_for_the_rest(loss, factor):
+    data = table(loss)
+    data["X"][:7] *= factor
+    ours, theirs = gdfast.fit(chunked(data), loss=loss), gdfast.fit(**data, loss=loss)
+    assert ours.final_loss == pytest.approx(
+        theirs.final_loss, rel=1e-4 if loss == "hinge" else 1e-8
+    )
+
+
+def test_wide_data_gives_the_optimum():
+    data = table(rows=120) | {"X": np.random.default_rng(2).normal(size=(120, 400))}
+    ours = gdfast.fit(chunked(data, [0, 50, 120]), loss="absolute", l2=0.01)
+    assert_same_weights(ours, gdfast.fit(**data, loss="absolute", l2=0.01))
+
+
 def test_several_targets_match_least_squares():
     X, y = table().values()
     Y = np.column_stack([y, 1e3 * y**2])
@@ -199,6 +216,21 @@ def test_chunks_are_let_go_and_their_buffers_may_be_reused(batch_size, small_win
 
     options = {"learning_rate": 0.01, "epochs": 2, "shuffle": False, "batch_size": batch_size}
     assert_same_weights(gdfast.fit(chunks, **options), gdfast.fit(X, y, **options))
+
+
+@pytest.mark.parametrize("arrange", [dict, by_label])
+def test_a_resumed_run_keeps_the_bits(arrange, small_windows):
+    chunks, options = chunked(arrange(table())), {"optimizer": "adam", "batch_size": 7}
+    half = gdfast.fit(chunks, learning_rate=0.01, epochs=2, **options)
+    whole = gdfast.fit(chunks, learning_rate=0.01, epochs=4, **options)
+    assert_array_equal(half.resume(chunks, epochs=2).coef, whole.coef)
+
+
+def test_a_sweep_shares_its_passes_over_chunks(small_windows):
+    data, options = table(), {"batch_size": 16, "epochs": 2, "shuffle": False}
+    ours = gdfast.sweep(chunked(data), None, [0.01, 0.1], **options)
+    for model, rate in zip(ours, [0.01, 0.1], strict=True):
+        assert_same_weights(model, gdfast.fit(**data, learning_rate=rate, **options))
 
 
 def test_divergence_names_the_limit():

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 #: Solvers hold several copies of the weights, each 2 GB at this limit.
 MOST_WEIGHTS = 2**28
+#: Wide data's best preconditioner needs all rows at once, so shards this small are brought together.
+_MOST_GATHERED_CELLS = 4_000_000
 
 
 def pose(
@@ -43,6 +45,9 @@ def pose(
             X, others, loss, classes, bind, None if threads is None else thread_count
         )
         schema, chosen = source.survey.schema, source.survey.loss
+        if source.rows <= source.columns and source.cells <= _MOST_GATHERED_CELLS:
+            source.confirm(False)  # while a bad cell's chunk can still be named
+            source = source.sample(source.rows)
     else:
         if y is None:
             _refuse_bare_chunks(X)

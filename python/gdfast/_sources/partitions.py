@@ -14,6 +14,8 @@ def pair_up(X: Any, **others: Any) -> list[Any]:
     """A delayed dict of `fit`'s data arguments for each partition of X."""
     if not hasattr(X, "ndim"):
         raise TypeError(f"X must be a Dask array or data frame, not a {type(X).__name__}")
+    if others["y"] is None:
+        raise TypeError("y is None; it must be a Dask array or series with a row for each of X's")
     parts, lengths = {"X": _delayed(X)}, None
     for name, values in others.items():
         if values is None or np.isscalar(values):

@@ -1,6 +1,7 @@
 """What the layers over `fit` cost: the estimators, data frames, `partial_fit` and `predict`."""
 
 from functools import cache
+from itertools import islice
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,8 @@ from harness import Target, Work
 
 SECTION = "In users' work"
 ROWS, COLUMNS = 1_000_000, 50
+#: Small updates differ in cost, so the best of single calls would flatter us.
+CALLS = 16
 OPTIONS = {"squared": {"loss": "squared"}, "logistic": {"loss": "logistic", "l2": 5e-5}}
 ESTIMATORS = {
     "squared": {"gdfast": GDRegressor, "scikit-learn": SGDRegressor},
@@ -81,14 +84,17 @@ def test_partial_fit(timed, loss, library, rows):
     y, starts = targets[loss], iter(np.arange(100_000) * rows % (ROWS - rows))
 
     def next_rows():
-        start = next(starts)
-        return estimator.partial_fit(X[start : start + rows], y[start : start + rows])
+        for start in islice(starts, CALLS):
+            estimator.partial_fit(X[start : start + rows], y[start : start + rows])
+        return estimator
 
     def check(result):
         z = X[-500:] @ result.coef_.ravel() + result.intercept_
         return None if np.corrcoef(z, targets["squared"][-500:])[0, 1] > 0.9 else "did not learn"
 
-    work = Work(SECTION, f"partial_fit, {loss}, {rows:,} × {COLUMNS}", (Target(2.0),))
+    work = Work(
+        SECTION, f"{CALLS} calls of partial_fit, {loss}, {rows:,} × {COLUMNS}", (Target(2.0),)
+    )
     timed(work, library, next_rows, check)
 
 

@@ -165,7 +165,7 @@ def test_columns_are_matched_by_name():
 @pytest.mark.parametrize("options", [{}, {"learning_rate": 0.01, "batch_size": 8, "epochs": 1}])
 @pytest.mark.parametrize("loss", ["squared", "absolute"])
 def test_bad_cells_are_named_and_the_model_is_untouched(loss, options):
-    model = gdfast.fit(_standard, Y, loss=loss, **options)
+    model = gdfast.fit(_standard, Y, loss=loss, **options).update(_standard, Y)
     coef, X, y = model.coef.copy(), _standard[:9].copy(), Y[:9].copy()
     y[3] = np.inf
     with pytest.raises(ValueError, match=r"y has .* at row 3"):
@@ -174,6 +174,22 @@ def test_bad_cells_are_named_and_the_model_is_untouched(loss, options):
     with pytest.raises(ValueError, match=r"X has .* at row 4, column 1"):
         model.update(X, Y[:9])
     assert_array_equal(model.coef, coef)
+
+
+def test_final_loss_is_of_the_rows_as_they_were_given():
+    X, y = _standard[:20].copy(), Y[:20].copy()
+    model = gdfast.fit(_standard, Y, l2=0.1).update(X, y)
+    expected = np.mean((model.predict(X) - y) ** 2) + 0.1 * model.coef @ model.coef
+    X[:], y[:] = 0.0, 0.0
+    assert model.final_loss == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("size", [1e-6, 1e6])
+def test_a_dense_column_that_comes_alive_late_is_learned(size):
+    model = in_days(gdfast.fit(_standard * [1, 1, 0], _score), _standard * [1, 1, 0], _score, 1000)
+    for _ in range(3):
+        model = in_days(model, _standard * [1, 1, size], _score, 20)
+    assert model.coef[2] * size == pytest.approx(0.7, abs=0.02)
 
 
 def test_a_given_rate_that_blows_up_on_the_new_rows_raises():

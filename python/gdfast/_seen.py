@@ -23,7 +23,8 @@ class Seen(NamedTuple):
 class Updates(NamedTuple):
     """What one update hands to the next."""
 
-    count: int
+    #: Of the latest update, from 1.
+    number: int
     #: The number of rows that the weights stand for.
     memory: float
     #: The mean and the largest sample weight, in the user's units.

@@ -24,7 +24,7 @@ def summarise(model: "Model") -> str:
     epochs = f"{model.epochs_run:,} epoch{'' if model.epochs_run == 1 else 's'}"
     account = f"{reason} after {epochs}; final loss {model.final_loss:.6g}"
     if model._updates and model.stop_reason != "diverged":
-        count = model._updates.count
+        count = model._updates.number
         account = (
             f"updated {count:,} time{'' if count == 1 else 's'}, {model._seen.rows:,} rows in all; "
             f"loss on the latest {model.final_loss:.6g}"

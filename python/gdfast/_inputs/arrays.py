@@ -32,7 +32,7 @@ def as_array(name: str, values: Any) -> NDArray[Any]:
 
 def as_numbers(name: str, values: Any) -> Table:
     """float32 and float64 arrays come back as they are; the rest are converted without loss."""
-    array = values
+    array: NDArray[Any] = values
     if type(array) is not np.ndarray:
         array = (
             frames.numbers_in(name, values) if frames.is_frame(values) else as_array(name, values)

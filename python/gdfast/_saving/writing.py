@@ -33,7 +33,7 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
         "epochs_run": int(model.epochs_run),
         "steps_run": int(model.steps_run),
         "kept_best": model._ending.last is not None,
-        "updates": updates.count if updates else 0,
+        "updates": updates.number if updates else 0,
     }
     arrays = {
         "coef": weights[:, :-1],

@@ -6,7 +6,7 @@ rows that are all alike, gets the same steps as any other.
 
 import math
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -31,6 +31,8 @@ _SAMPLED_RESIDUALS = 256
 #: Fewer rows than this cannot tell a wild residual from a typical one.
 _FEW_ROWS = 8
 _MANY_ROWS, _LARGEST_BATCH = 2048, 32
+#: A variance under this share of the squared mean is a constant column's.
+_ROUNDING = 16.0 * EPSILON**2
 _PLAIN_DESCENT = GD()
 #: Most rows of a classifier lie far from the boundary, and a bounded slope cannot blow up.
 _CROSS_ENTROPY_CURVATURE = 0.125
@@ -66,47 +68,44 @@ def plan(problem: Problem, columns: Columns, updates: Updates, fast: Array, mode
     shard, rows = source.shard, source.rows
     share = rows / (updates.memory + rows)
     size, curvature = _curvature(problem, shard, fast, updates.size, share, model)
-    shift, scale, squares = _coordinates(problem, columns, min(curvature.tolist()))
+    shift, scale, mean_length = _coordinates(problem, columns, min(curvature.tolist()))
 
     # No row may be longer than `reach`. It grows with the memory, so the steps get quieter.
     # Noise also biases a classifier's mean weights, so its steps are quieted sooner.
     growth = math.sqrt((updates.memory + rows) / (source.columns + 1))
     growth *= 0.5 if problem.loss.is_classifier else 0.25
-    reach = (1.0 + float(squares.sum())) * max(2.0, growth)
+    reach = (1.0 + mean_length) * max(2.0, growth)
     weight = shard.data.weight
     heaviest = updates.mean_weight * (1.0 if weight is None else float(weight.max()))
     heaviest = max(heaviest, (1.0 - share) * updates.heaviest)
     shard = shard.standardised(shift, scale)
     lengths = shard.score(np.ones((1, source.columns + 1)), squared=True)[:, 0]
-    if lengths.max() > reach:
+    if np.count_nonzero(lengths > reach):
         tempered = reach / np.maximum(lengths, reach)
         tempered = tempered if weight is None else np.where(weight > 0.0, tempered * weight, 0.0)
         shard = shard.on(shard.data._replace(weight=tempered))
 
-    batch_size, steepest = (
-        _sparse_batch_size(problem, scale),
-        reach * heaviest / updates.mean_weight,
-    )
+    batch_size, steepest = _sparse_batch_size(problem, scale), reach
+    steepest *= heaviest / updates.mean_weight
     if batch_size > 1:
         plain = Space(replace(problem, source=InMemory(shard), l2=0.0), shift, scale, 0.0 * shift)
         overall = largest_eigenvalue(plain, plain.problem.source.total_weight / rows, tol=0.1)
         steepest = steepest / batch_size + max(overall, 1.0)
     elif rows >= _MANY_ROWS and model._settings.shuffle and not source.is_sparse:
-        # Shuffled rows that together are within reach can take their steps at once, which is faster.
+        # Shuffled rows that together are within reach can step at once, which is faster.
         length = np.minimum(lengths if weight is None else lengths[weight > 0.0], reach).mean()
         batch_size = int(min(_LARGEST_BATCH, reach / length)) if length <= reach else 1
         steepest /= batch_size
-    peaks = 1.0 / (steepest * curvature)
+    peaks = (1.0 / steepest) / curvature
     method = method_for(
         problem,
         _PLAIN_DESCENT,
-        peaks.repeat(problem.classes),
+        peaks.repeat(problem.classes) if problem.classes > 1 else peaks,
         batch_size,
         model._settings.shuffle_seed,
     )
     if method.penalties is not None:
-        method.penalties[:] *= scale
-        method.penalties[1] *= scale  # l2 is on the square
+        method.penalties[:] *= scale, scale * scale
     steps = -(-rows // batch_size)
     rates = np.arange(steps, 0.0, -1.0) / steps
     return Plan(InMemory(shard), method, (shift, scale), rates, heaviest, size)
@@ -125,8 +124,8 @@ def _curvature(
     problem: Problem, shard: Backend, fast: Array, earlier: Array, share: float, model: Model
 ) -> tuple[Array, Array]:
     """`Updates.size`, and the curvature of a row's loss to allow for. Both for each target."""
-    loss, (_, y, weight, offset) = problem.loss, shard.data
-    assert y is not None
+    loss, (_, _, weight, offset) = problem.loss, shard.data
+    y: Any = shard.data.y
     if isinstance(loss, (Logistic, Softmax)):
         return earlier, np.array([_CROSS_ENTROPY_CURVATURE])
     if isinstance(loss, (Squared, Hinge)):
@@ -151,8 +150,8 @@ def _curvature(
 
 def _coordinates(
     problem: Problem, columns: Columns, curvature: float
-) -> tuple[Array, Array, Array]:
-    """Each column's shift and scale, and its mean square once they are applied."""
+) -> tuple[Array, Array, float]:
+    """Each column's shift and scale, and the rows' mean squared length under them."""
     _, mean, variance, density = columns.seen
     is_sparse = problem.source.is_sparse
     if not problem.fit_intercept:
@@ -163,13 +162,13 @@ def _coordinates(
     else:
         shift, square = mean, variance
     level = shift * shift
-    varies = square > 16.0 * EPSILON**2 * level
+    varies = square > _ROUNDING * level
     # At unit variance, a rare column's stored cells would be huge.
     width = square / np.maximum(density, 1e-300) if is_sparse else square
-    if not varies.all():
+    if np.count_nonzero(varies) < len(varies):
         width = np.where(varies, width, level + 1.0)
     if is_sparse and len(used := width[varies]) and used.max() <= 900.0 * used.min():
         width = np.full_like(width, np.median(used))  # which keeps l2 uniform, and so lazy
     # A column of tiny values has a huge penalty in standard units.
-    inverse = 1.0 / (width + 2.0 * problem.l2 / curvature)
-    return shift, np.sqrt(inverse), square * inverse
+    inverse = 1.0 / (width + 2.0 * problem.l2 / curvature if problem.l2 else width)
+    return shift, np.sqrt(inverse), float(square.dot(inverse))

@@ -1,12 +1,14 @@
 """Checks the new rows, runs the pass and makes the new model."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from gdfast._backends.base import LossCall, Method, Records, State
+from gdfast._backends.base import Backend, Dataset, Method, Records, State
 from gdfast._errors import DivergenceError
 from gdfast._inputs.arrays import as_numbers
 from gdfast._inputs.data import Schema, read_like
@@ -22,12 +24,16 @@ from gdfast._training.run import Final
 from gdfast._types import Array
 from gdfast._updating import pace
 from gdfast._verdict import divergence_message, has_diverged
+from gdfast.losses import Loss
 from gdfast.schedules import rates_at
 
 #: A schedule is held at this share of its peak, or it would stop learning.
 _LEAST_SHARE_OF_PEAK = 0.01
 #: The loss on fewer rows says too little to call a finite pass diverged.
 _ROWS_TO_JUDGE = 16
+#: An update is small if the memory holds this many of its size.
+_SMALL_UPDATE, _SURVEY_EVERY = 16, 8
+_CELLS_TO_KEEP = 10_000
 
 
 def untrained(problem: Problem, schema: Schema, settings: Settings) -> Model:
@@ -58,23 +64,28 @@ def update(model: Model, X: Any, y: Any, sample_weight: Any, offset: Any) -> Mod
     if dataset.weight is not None:
         given_mean = float(as_numbers("sample_weight", sample_weight).max() / dataset.weight.max())
     mean_weight = given_mean
-    if earlier.count:
+    if earlier.number:
         mean_weight += (earlier.mean_weight - given_mean) * memory / (memory + rows)
-    shard = model._bind(dataset)
-    new = survey(shard, seen.mean if seen.rows else None)
+    shard = weighted = model._bind(dataset)
     if given_mean != mean_weight:
         weight = np.ones(rows) if dataset.weight is None else dataset.weight
-        shard = shard.on(dataset._replace(weight=weight * (given_mean / mean_weight)))
-
-    source = InMemory(shard, schema.feature_names)
-    if not math.isfinite(new.variance.sum()):
-        source.confirm(False)
-        raise ValueError("X is so large that its squares overflow; rescale its columns")
+        weighted = shard.on(dataset._replace(weight=weight * (given_mean / mean_weight)))
+    source = InMemory(weighted, schema.feature_names)
     problem = Problem(
         source, settings.loss, schema.outputs, settings.l1, settings.l2, settings.fit_intercept
     )
-    seen = blend(seen, new, rows / (memory + rows))
-    updates = Updates(earlier.count + 1, memory, mean_weight, *earlier[3:])
+
+    # Among many small updates, one in a few tells enough about the columns.
+    every = _SURVEY_EVERY if memory >= _SMALL_UPDATE * rows and not source.is_sparse else 1
+    if earlier.number % every:
+        seen = new = Seen(seen.rows + rows, *seen[1:])
+    else:
+        new = survey(shard, seen.mean if seen.rows else None)
+        if not math.isfinite(new.variance.sum()):
+            source.confirm(False)
+            raise ValueError("X is so large that its squares overflow; rescale its columns")
+        seen = blend(seen, new, every * rows / (memory + every * rows))
+    updates = Updates(earlier.number + 1, memory, mean_weight, *earlier[3:])
     if _is_told(settings):
         return _as_told(model, problem, seen, updates._replace(memory=memory + rows))
     return _self_paced(model, problem, pace.Columns(seen, new), updates)
@@ -116,7 +127,8 @@ def _as_told(model: Model, problem: Problem, seen: Seen, updates: Updates) -> Mo
     final = Final(
         state.weights, start.steps + steps, None, replace(state, step=start.steps + steps)
     )
-    result = _conclude(model, problem, method.loss, final, loss, rates[0], seen, updates)
+    problem.source.confirm(math.isfinite(loss + state.weights.sum()))
+    result = _conclude(model, problem, final, loss, rates[0], seen, updates)
     ending, final_loss = result._ending, result.final_loss
     if not math.isfinite(final_loss) or (
         problem.source.rows >= _ROWS_TO_JUDGE
@@ -130,25 +142,27 @@ def _as_told(model: Model, problem: Problem, seen: Seen, updates: Updates) -> Mo
 def _self_paced(model: Model, problem: Problem, columns: pace.Columns, updates: Updates) -> Model:
     """Fast weights take the steps; the model's own are their running mean, which quiets them."""
     start, rows = model._ending.final, problem.source.rows
-    fast = start.weights + updates.lead
-    plan = pace.plan(problem, columns, updates, fast, model)
+    theta = start.weights + updates.lead
+    plan = pace.plan(problem, columns, updates, theta, model)
     method, (shift, scale), rates = plan.method, plan.reading, plan.rates
-    theta = fast.copy()
-    theta[:, -1] += fast[:, :-1] @ shift
-    theta[:, :-1] /= scale
+    coef, intercept = theta[:, :-1], theta[:, -1]
+    intercept += coef.dot(shift)
+    coef /= scale
     state = State.at(theta.copy())
-    loss = _descend(plan.source, method, updates.count, rates, state)
-    moved = state.weights - theta
-    if not math.isfinite(loss + moved.sum()):
+    loss = _descend(plan.source, method, updates.number, rates, state)
+    # Only the move goes back to raw units, so the weights lose no digits to a column's offset.
+    moved = np.subtract(state.weights, theta, out=theta)
+    coef *= scale
+    intercept -= coef.dot(shift)
+    # A coefficient that is not finite has spoiled its intercept too.
+    if not math.isfinite(loss + sum(intercept.tolist())):
         problem.source.confirm(False)
         raise ValueError("the loss overflows on these rows: X, y or offset is too large")
-    moved[:, :-1] *= scale
-    moved[:, -1] -= moved[:, :-1] @ shift
     moved += updates.lead
     share = rows / (updates.memory + rows)
     final = Final(start.weights + share * moved, start.steps + -(-rows // method.batch_size))
     updates = Updates(
-        updates.count,
+        updates.number,
         updates.memory + rows * (pace.MEMORY_A_ROW if updates.memory else 0.5),
         updates.mean_weight,
         plan.heaviest,
@@ -156,7 +170,7 @@ def _self_paced(model: Model, problem: Problem, columns: pace.Columns, updates: 
         (1.0 - share) * moved,
     )
     rate = rates[0] * method.rule_settings[0, 0]
-    return _conclude(model, problem, method.loss, final, loss, rate, columns.seen, updates)
+    return _conclude(model, problem, final, loss, rate, columns.seen, updates)
 
 
 def _descend(source: Source, method: Method, epoch: int, rates: Array, state: State) -> float:
@@ -171,20 +185,38 @@ def _descend(source: Source, method: Method, epoch: int, rates: Array, state: St
 def _conclude(
     model: Model,
     problem: Problem,
-    call: LossCall,
     final: Final,
     loss: float,
     rate: float,
     seen: Seen,
     updates: Updates,
 ) -> Model:
-    ending = Ending(
-        "epochs", final, 1, {"loss": np.array([loss]), "learning_rate": np.array([rate])}
+    log = {"loss": np.array([loss]), "learning_rate": np.array([rate])}
+    return Model(
+        model._schema,
+        model._settings,
+        Ending("epochs", final, 1, log),
+        _final_loss(problem, final.weights),
+        problem.source.backend.name,
+        seen,
+        updates,
     )
-    # `Problem.objective` would also check and scale a gradient, which small updates would feel.
-    source, weights = problem.source, final.weights
-    sums = source.reduce(lambda shard: shard.evaluate(call, weights)[0])
-    final_loss = float(sum((sums / source.total_weight + problem.penalty(weights)).tolist()))
-    source.confirm(math.isfinite(final_loss))
-    backend = problem.source.backend.name
-    return Model(model._schema, model._settings, ending, final_loss, backend, seen, updates)
+
+
+def _final_loss(problem: Problem, weights: Array) -> float | Callable[[], float]:
+    """A few rows cost less to copy than to evaluate, and most streams never ask."""
+    source = problem.source
+    if source.is_sparse or source.cells > _CELLS_TO_KEEP:
+        return float(problem.objective(weights).sum())
+    assert isinstance(source, InMemory)
+    kept = Dataset._make(None if table is None else table.copy() for table in source.shard.data)
+    # Not `problem` itself, whose rows may be a view of a large array.
+    objective = problem.loss, problem.outputs, problem.l1, problem.l2
+    return partial(_objective_on, source.backend, kept, objective, weights)
+
+
+@np.errstate(all="ignore")
+def _objective_on(
+    backend: type[Backend], rows: Dataset, objective: tuple[Loss, int, float, float], weights: Array
+) -> float:
+    return float(Problem(InMemory(backend(rows, 1)), *objective).objective(weights).sum())

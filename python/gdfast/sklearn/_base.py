@@ -37,6 +37,8 @@ _WHOLE_CALL = 2**48
 class LinearEstimator(BaseEstimator):  # type: ignore[misc]
     model_: Model
     _is_classifier: bool
+    #: The parameters at the latest `partial_fit`.
+    _updated_with: tuple[Any, ...] | None
 
     @property
     def n_iter_(self) -> int:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 #: Solvers hold several copies of the weights, each 2 GB at this limit.
 MOST_WEIGHTS = 2**28
-#: Wide data's best preconditioner needs all rows at once, so shards this small are brought together.
+#: Wide data's best preconditioner needs all rows at once, so shards this small are gathered.
 _MOST_GATHERED_CELLS = 4_000_000
 
 

@@ -263,3 +263,12 @@ def test_a_refused_first_call_leaves_the_estimator_unfitted():
         ours.partial_fit(np.full((3, 2), np.nan), np.ones(3))
     with pytest.raises(NotFittedError):
         ours.predict(np.ones((1, 2)))
+
+
+@pytest.mark.parametrize("kind", [GDRegressor, GDClassifier])
+def test_a_refused_fit_leaves_the_earlier_one_usable(kind):
+    ours = kind().fit(X, TWO)
+    before = ours.predict(X)
+    with pytest.raises(ValueError, match="NaN"):
+        ours.fit(pd.DataFrame({"a": np.full(ROWS, np.nan)}), TWO)
+    assert_array_equal(ours.predict(X), before)

@@ -192,6 +192,20 @@ def test_a_dense_column_that_comes_alive_late_is_learned(size):
     assert model.coef[2] * size == pytest.approx(0.7, abs=0.02)
 
 
+def test_a_rare_level_in_a_large_day_is_learned():
+    X = np.column_stack([np.tile(_score, 4), np.zeros(4 * ROWS)])
+    X[1::1100, 1] = 1e-3
+    ours = GDRegressor()
+    for _ in range(5):
+        ours.partial_fit(X, X @ [1.0, 5000.0])
+    assert_allclose(ours.coef_, [1.0, 5000.0], rtol=0.01)
+
+
+def test_chunks_are_refused():
+    with pytest.raises(TypeError, match="on each"):
+        gdfast.fit(RAW, Y).update(lambda: [(RAW, Y)], None)
+
+
 def test_a_given_rate_that_blows_up_on_the_new_rows_raises():
     model = gdfast.fit(_standard, Y, learning_rate=0.01, batch_size=8, epochs=1)
     with pytest.raises(gdfast.DivergenceError, match=r"0\.01") as caught:

@@ -43,10 +43,13 @@ def glimpse(source: Source) -> Seen:
 
 
 def survey(shard: Backend, near: Array | None = None) -> Seen:
-    """At most one pass. Moments about a point `near` the rows lose no digits to an offset."""
+    """About one pass. Moments about a point `near` the rows lose no digits to an offset."""
     X, weight, rows = shard.data.X, shard.data.weight, shard.rows
     if shard.layout == "rows" and weight is None and rows >= 2 * _SURVEYED_ROWS:
-        shard = shard.on(Dataset(X[:: rows // _SURVEYED_ROWS | 1]))  # odd, in case rows alternate
+        stride = rows // _SURVEYED_ROWS | 1  # odd, in case rows alternate
+        sample = survey(shard.on(Dataset(X[::stride])))
+        if sample.variance.all():  # or it may have missed a rare level
+            return sample._replace(rows=rows)
     density = ones = np.ones(shard.columns)
     if shard.layout == "sparse":
         near = np.zeros(shard.columns)

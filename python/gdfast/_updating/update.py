@@ -54,6 +54,8 @@ def update(model: Model, X: Any, y: Any, sample_weight: Any, offset: Any) -> Mod
     schema, settings, seen = model._schema, model._settings, model._seen
     if model.stop_reason == "diverged":
         raise ValueError("this run diverged, so it has nothing to build on; fit again")
+    if callable(X):
+        raise TypeError("update takes rows in memory; for chunks, call update(X, y) on each")
     dataset = read_like(schema, settings.loss, X, y, sample_weight, offset)
     rows = dataset.X.shape[0]
     earlier = model._updates or _no_updates(model)

@@ -1,5 +1,7 @@
 """What the two estimators share: scikit-learn's conventions for input, around a `Model`."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from copy import copy
 from numbers import Integral
 from operator import attrgetter
@@ -102,6 +104,16 @@ class LinearEstimator(BaseEstimator):  # type: ignore[misc]
         )
         self.model_, self._updated_with = self._named(model), None
         self._fitted_loss = self.loss
+
+    @contextmanager
+    def _unchanged_on_failure(self) -> Iterator[None]:
+        """`validate_data` notes the new columns first, which would leave the old model unusable."""
+        before = dict(vars(self))
+        try:
+            yield
+        except BaseException:
+            self.__dict__ = before
+            raise
 
     def _resets(self) -> bool:
         """A warm start must see the same columns."""

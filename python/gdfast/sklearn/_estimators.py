@@ -73,7 +73,8 @@ class GDRegressor(RegressorMixin, LinearEstimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, validation: Any = None) -> Self:
         """`validation` is ``(X, y)``, for ``Stop(patience=)``."""
-        self._fit(*self._data(X, y, self._resets()), sample_weight, validation)
+        with self._unchanged_on_failure():
+            self._fit(*self._data(X, y, self._resets()), sample_weight, validation)
         return self
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -150,15 +151,16 @@ class GDClassifier(ClassifierMixin, LinearEstimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, validation: Any = None) -> Self:
         """`validation` is ``(X, y)``, for ``Stop(patience=)``."""
-        X, y = self._data(X, y, self._resets())
-        _require_labels(y)
-        if self.class_weight is not None:
-            sample_weight = self._row_weights(y, labels.find_classes(y), sample_weight)
-        if (weight := read_sample_weight(sample_weight, len(y))) is not None:
-            counted = y[weight > 0.0]
-            if (counted == counted[0]).all():
-                raise ValueError("only one class has any weight; a classifier needs two")
-        self._fit(X, y, sample_weight, validation)
+        with self._unchanged_on_failure():
+            X, y = self._data(X, y, self._resets())
+            _require_labels(y)
+            if self.class_weight is not None:
+                sample_weight = self._row_weights(y, labels.find_classes(y), sample_weight)
+            if (weight := read_sample_weight(sample_weight, len(y))) is not None:
+                counted = y[weight > 0.0]
+                if (counted == counted[0]).all():
+                    raise ValueError("only one class has any weight; a classifier needs two")
+            self._fit(X, y, sample_weight, validation)
         return self
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:

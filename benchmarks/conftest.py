@@ -3,6 +3,7 @@
 import time
 
 import pytest
+
 from harness import Entry
 
 #: A contender is repeated until it has had this long, within these numbers of rounds.
@@ -57,7 +58,7 @@ def timed(benchmark, request):
 
 @pytest.fixture
 def absent(benchmark):
-    """``absent(work, contender)`` reports a peer that is not installed, or has no time for `why`."""
+    """``absent(work, contender)`` reports a peer with no time: not installed, or `why`."""
 
     def run(work, contender, why="absent"):
         benchmark.pedantic(lambda: None, rounds=1)

@@ -11,6 +11,7 @@ from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 from charts import draw_speedups
+from gdfast._backends.cpp import instruction_set
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 PACKAGES = (
@@ -165,8 +166,6 @@ def chart(title, labelled_rows):
 
 
 def machine(info):
-    import gdfast._core
-
     def installed(package):
         try:
             return f"{package} {version(package)}"
@@ -175,8 +174,9 @@ def machine(info):
 
     cpu = info["cpu"]
     return (
-        f"Hardware: {cpu['brand_raw']}, {cpu['count']} cores, {gdfast._core.instruction_sets()[0]}, "
-        f"{info['system']} {info['machine']}. Python {info['python_version']}, {', '.join(map(installed, PACKAGES))}.\n"
+        f"Hardware: {cpu['brand_raw']}, {cpu['count']} cores, {instruction_set()}, "
+        f"{info['system']} {info['machine']}. Python {info['python_version']}, "
+        f"{', '.join(map(installed, PACKAGES))}.\n"
     )
 
 

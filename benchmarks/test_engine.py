@@ -8,12 +8,12 @@ from functools import lru_cache
 import numba
 import numpy as np
 import pytest
-from datasets import problem
-from harness import Target, Work, is_installed
 from sklearn.linear_model import SGDClassifier, SGDRegressor
 
 import gdfast
+from datasets import problem
 from gdfast._backends.threads import choose_threads
+from harness import Target, Work, is_installed
 
 READ = "plain read"
 OURS = {"gdfast": "cpp", "gdfast, Numba": "numba", "gdfast, NumPy": "numpy"}

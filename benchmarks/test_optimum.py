@@ -5,15 +5,15 @@ from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
-import peers
 import pytest
-from datasets import problem, real_table
-from harness import Target, Work, is_installed
 from scipy.special import logsumexp, xlogy
 from sklearn.linear_model import HuberRegressor, QuantileRegressor
 
 import gdfast
+import peers
+from datasets import problem, real_table
 from gdfast.losses import Huber, Quantile
+from harness import Target, Work, is_installed
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 

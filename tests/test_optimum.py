@@ -114,7 +114,15 @@ def test_one_missing_value_code_does_not_flatten_its_column(row, code):
     for wild in range(4):
         coded = X.copy()
         coded[wild, 0] = code
-        assert_optimal(coded, y, row)
+        model = gdfast.fit(coded, y, loss=row.loss)
+        # Newton's method stalls on such a row too, so a fit that never saw it is a second bound.
+        without = gdfast.fit(np.delete(X, wild, axis=0), np.delete(y, wild), loss=row.loss)
+        with np.errstate(over="ignore"):
+            reached, bound = (
+                textbook.objective(coded, y, m.coef, m.intercept, row) for m in (model, without)
+            )
+        assert model.stop_reason == "converged"
+        assert reached <= min(bound, exact.lowest_objective(coded, y, row)) * (1 + row.tol)
 
 
 @pytest.mark.parametrize("name", ["squared", "logistic"])

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[np.float64]
 Indices: TypeAlias = NDArray[np.int64]
+Mask: TypeAlias = NDArray[np.bool_]
 #: float32 or float64, as the user gave it.
 Table: TypeAlias = NDArray[np.floating[Any]]
 #: A `Table` with contiguous rows or columns, or a SciPy CSR array.

@@ -2,6 +2,7 @@
 
 import importlib
 from functools import cache
+from itertools import pairwise
 
 from gdfast._backends.base import Backend
 from gdfast._errors import warn
@@ -22,7 +23,7 @@ def load(name: str) -> type[Backend]:
 
 @cache
 def first_that_loads() -> type[Backend]:
-    for name, fallback in zip(NAMES, NAMES[1:], strict=False):
+    for name, fallback in pairwise(NAMES):
         try:
             return load(name)
         except ImportError as error:

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -35,8 +35,8 @@ class Dataset(NamedTuple):
     def take(self, rows: slice | Indices) -> "Dataset":
         """A slice shares memory; a list of rows is a copy."""
         X = row_range(self.X, rows.start, rows.stop) if isinstance(rows, slice) else self.X[rows]
-        y, weight, offset = (None if table is None else table[rows] for table in self[1:])
-        return Dataset(X, y, weight, offset)
+        tables: list[Any] = [None if table is None else table[rows] for table in self[1:]]
+        return Dataset(X, *tables)
 
 
 class LossCall(NamedTuple):

@@ -105,7 +105,7 @@ class OrthantDirections(Directions):
 
 
 class LassoDirections(Directions):
-    """Proximal BFGS: each step minimises the quadratic model plus l1, with no pass over the data."""
+    """Proximal BFGS: a step minimises the quadratic model plus l1, with no pass over the data."""
 
     def __init__(self, factor: Hessian, l1: Array) -> None:
         super().__init__(factor, memory=1, classes=1)

@@ -52,12 +52,12 @@ def softmax_hessian(space: Space, point: Point, fraction: float) -> tuple[Array,
 
 
 def working_set(space: Space, point: Point, gradient: Array) -> Hessian:
-    """For l1 on many columns: the Hessian of those in use, and of as many more that pull hardest."""
+    """For l1 on many columns: the Hessian of those in use, and of those that pull hardest."""
     in_use = point.theta[0, :-1] != 0.0
     pull = np.where(in_use, np.inf, np.abs(gradient[:-1]) - space.l1[:-1])
     pull[~space.active[:-1]] = -np.inf
-    count = min(working_set_size(np.count_nonzero(in_use)), np.count_nonzero(space.active[:-1]))
-    columns = np.sort(np.argpartition(-pull, max(count, 1) - 1)[: max(count, 1)])
+    count = max(1, min(working_set_size(int(in_use.sum())), int(space.active[:-1].sum())))
+    columns = np.sort(np.argpartition(-pull, count - 1)[:count])
     covered = np.append(columns, len(pull))
     function = partial(
         _gram_of_columns, columns=columns, point=point._replace(theta=point.theta[:, covered])

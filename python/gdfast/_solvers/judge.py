@@ -9,7 +9,7 @@ from functools import cached_property, partial
 
 from gdfast._problem import Problem
 from gdfast._solvers import rows
-from gdfast._solvers.optimum import Searches, start_searches
+from gdfast._solvers.optimum import Searches, default_tol, start_searches
 from gdfast._solvers.search import Search
 from gdfast._solvers.start import null_weights, point_of
 from gdfast._types import Array
@@ -21,7 +21,9 @@ class Judge:
 
     @cached_property
     def _searches(self) -> Searches:
-        return start_searches(self._problem, self._problem.zeros(), 0.05 * self._tol)
+        # A loose search can stop on a plateau, and its last digits take few passes.
+        tol = min(0.05 * self._tol, default_tol(self._problem))
+        return start_searches(self._problem, self._problem.zeros(), tol)
 
     @cached_property
     def _null_objectives(self) -> Array:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from gdfast._solvers.factors import Hessian
-from gdfast._types import Array
+from gdfast._types import Array, Mask
 
 _MOST_ROUNDS = 200
 
@@ -16,7 +16,7 @@ def solve_lasso(hessian: Hessian, gradient: Array, start: Array, l1: Array) -> A
     """
     matrix, weights, is_settled = hessian.matrix, start, False
     unit = 1.0 / np.sqrt(matrix.diagonal())
-    most = max(8, np.count_nonzero(start))  # weights that may enter at once
+    most = max(8, int(np.count_nonzero(start)))  # weights that may enter at once
     for _ in range(_MOST_ROUNDS):
         slope = gradient + matrix @ (weights - start)
         support = (weights != 0.0) | (l1 == 0.0)
@@ -46,7 +46,7 @@ def solve_lasso(hessian: Hessian, gradient: Array, start: Array, l1: Array) -> A
 
 
 def _best_stop(
-    matrix: Array, slope: Array, l1: Array, weights: Array, step: Array, crossing: Array
+    matrix: Array, slope: Array, l1: Array, weights: Array, step: Array, crossing: Mask
 ) -> Array:
     """The best of several lengths of step, with each weight held at zero once it gets there."""
     reach = np.full_like(step, np.inf)

@@ -32,6 +32,8 @@ class Search:
             curvature.space.problem,
         )
         self.target, self.tol = target, tol
+        if self.space.has_wild_cells and not self.problem.loss.is_kinked:
+            self.tol *= 1e-3  # the gap of a row on its way out of the loss is underestimated
         #: How far the loss's kink is smoothed at present.
         self.width = 0.0
         self.outcome: str | None = None
@@ -277,7 +279,7 @@ class Search:
 
     def _next_recipe(self) -> Recipe:
         spent = self._passes * self.curvature.pass_cost
-        return self.curvature.recipe(self.recipe, spent, np.count_nonzero(self.position.theta))
+        return self.curvature.recipe(self.recipe, spent, int(np.count_nonzero(self.position.theta)))
 
     def _refresh_pays(self, gap: float, wanted: float) -> bool:
         if len(self._gaps) < 2:

@@ -9,7 +9,7 @@ from gdfast._problem import Problem
 from gdfast._solvers import rows
 from gdfast._solvers.rows import Point
 from gdfast._solvers.space import Space
-from gdfast._types import Array
+from gdfast._types import Array, Table
 from gdfast.losses import Logistic, Poisson, Quantile, Softmax, Squared
 
 
@@ -27,6 +27,8 @@ def point_of(problem: Problem, theta: Array, target: int, width: float = 0.0) ->
 
 def null_weights(problem: Problem) -> Array:
     """No coefficients, and about the best intercepts for that. The same in any `Space`."""
+    if not problem.source.reduce(_targets_are_finite, min):
+        problem.source.confirm(False)
     weights, loss = problem.zeros(), problem.loss
     if not problem.fit_intercept:
         return weights
@@ -66,6 +68,11 @@ def better_of(space: Space, null: Array, given: Array) -> Array:
     )
 
 
+def _targets_are_finite(shard: Backend) -> bool:
+    assert shard.data.y is not None
+    return bool(np.isfinite(shard.data.y).all())
+
+
 def _require_finite_intercepts(problem: Problem, totals: Array) -> None:
     if isinstance(problem.loss, Poisson) and not totals.all():
         raise ValueError("every count in y is 0, so Poisson loss has no finite optimum")
@@ -78,7 +85,7 @@ def _target_sums(classes: int, is_poisson: bool, shard: Backend) -> tuple[Array,
     _, y, weight, offset = shard.data
     assert y is not None
 
-    def total(table: Array) -> Array:
+    def total(table: Table) -> Array:
         sums: Array = (
             table.sum(axis=0, dtype=np.float64)
             if weight is None

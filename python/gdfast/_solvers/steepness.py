@@ -36,7 +36,8 @@ def largest_eigenvalue(space: Space, curvature: float, tol: float = 1e-10) -> fl
 
     def multiply(vector: Array) -> Array:
         product = checked(space.reduce(partial(_gram_product, moving * vector.ravel())))
-        return share * moving * product + 2.0 * space.l2 * vector.ravel()
+        result: Array = share * moving * product + 2.0 * space.l2 * vector.ravel()
+        return result
 
     start = multiply(np.random.default_rng(0).standard_normal(side))
     if not start.any():

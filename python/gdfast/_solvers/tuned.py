@@ -9,7 +9,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from gdfast._backends.base import State
 from gdfast._problem import Problem
 from gdfast._solvers.descent import next_check
 from gdfast._solvers.judge import Judge
@@ -17,9 +16,9 @@ from gdfast._solvers.start import better_of, null_weights
 from gdfast._solvers.stepper import FirstOrder, Stepper
 from gdfast._solvers.tuning import tune
 from gdfast._training.run import Epochs, Final, Wanted
-from gdfast._types import Array, Indices
+from gdfast._types import Array, Indices, Mask
 from gdfast.losses import Huber
-from gdfast.optimizers import AdaGrad, Optimizer
+from gdfast.optimizers import Optimizer
 
 #: An epoch's loss above this many times the start's is a blow-up.
 _BLOW_UP = 100.0
@@ -107,7 +106,7 @@ class TunedDescent(FirstOrder):
             factors, self._problem.classes
         )
 
-    def _back_off(self, blown_targets: Array) -> None:
+    def _back_off(self, blown_targets: Mask) -> None:
         """Take the epoch again from the cycle's first weights, more gently."""
         self._caution *= np.where(blown_targets, 0.25, 1.0)
         self.state = replace(self._cycle_start, step=self.epoch * self._stepper.steps_an_epoch)

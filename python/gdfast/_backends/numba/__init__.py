@@ -102,7 +102,7 @@ class NumbaBackend(NumpyBackend):
             job.update(is_lazy=True, growth=np.zeros(count))
         if not direct:
             moments = self._padded(state.moments.reshape(2 * count, length))
-            job.update(update=formulas.update_stage(type(method.rule)), moments=moments)
+            job.update(update=formulas.update_stage(method.rule.name), moments=moments)
         if is_shuffled:
             window = min(self.rows, -(-_LEAST_WINDOW // size) * size)
             job.update(
@@ -130,7 +130,7 @@ class NumbaBackend(NumpyBackend):
             {name: _table(getattr(self.data, name)) for name in ("y", "weight", "offset")},
             task=passes.stage("gradients"),
             score=self._score_stage(is_picked=is_picked),
-            loss=formulas.loss_stage(type(loss.loss)),
+            loss=formulas.loss_stage(loss.loss.name),
             accumulate=self._accumulate_stage(is_picked=is_picked, with_norm=with_norm),
             classes=loss.classes,
             parameters=np.ascontiguousarray(loss.parameters),

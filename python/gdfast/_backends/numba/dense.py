@@ -60,10 +60,11 @@ class _Lines(NamedTuple):
 def _lines(shape: Shape, cells: Any, job: Any, first: int, picks: int, count: int) -> _Lines:
     number, length = (count, job.columns) if shape.by_rows else (job.columns, count)
     whole = LANES * (shape.vectors - 1) if shape.vectors else length & -LANES
+    has_tail = shape.vectors > 0 or whole < length
     lead = 32 if shape.vectors else 4 if length <= 512 else 0
     return _Lines(
-        cells, job.values, integers(picks), doubles(job.shift), doubles(job.scale), first, number, length,
-        job.row_stride, whole, shape.vectors > 0 or whole < length, min(count + lead, LOOKAHEAD),
+        cells, job.values, integers(picks), doubles(job.shift), doubles(job.scale), first, number,
+        length, job.row_stride, whole, has_tail, min(count + lead, LOOKAHEAD),
     )  # fmt: skip
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from gdfast import losses, optimizers
 from gdfast._backends.numba.elementary import teach_numba_the_formulas
 from gdfast._backends.numba.intrinsics import (
     broadcast,
@@ -37,8 +38,8 @@ from gdfast._backends.numba.lanes import LANES
 from gdfast._backends.plan import LOOKAHEAD
 from gdfast._elementary import soft_threshold, where
 from gdfast._types import Number
-from gdfast.losses import Loss, Softmax
-from gdfast.optimizers import Constants, Optimizer
+from gdfast.losses import Softmax
+from gdfast.optimizers import Constants
 
 teach_numba_the_formulas()
 _coupled_terms = inlined(Softmax.coupled_terms)
@@ -89,10 +90,10 @@ def _load(values: Any, i: int, count: int) -> Number:
 
 
 @cache
-def loss_stage(loss: type[Loss]) -> Any:
-    if loss is Softmax:
+def loss_stage(name: str) -> Any:
+    if name == Softmax.name:
         return compiled(_apply_softmax)
-    terms = inlined(loss.terms)
+    terms = inlined(losses.BY_NAME[name].terms)
 
     def apply_loss(
         address: int, first: int, picks: int, count: int, scores: int, scratch: int, columns: int
@@ -133,7 +134,7 @@ def loss_stage(loss: type[Loss]) -> Any:
             sums[LOSS] += total(loss_sum)
             sums[DERIVATIVE] += total(derivative_sum)
 
-    return compiled(apply_loss, loss.name)
+    return compiled(apply_loss, name)
 
 
 def _apply_softmax(
@@ -180,9 +181,9 @@ def _apply_softmax(
 
 
 @cache
-def update_stage(rule: type[Optimizer]) -> Any:
+def update_stage(name: str) -> Any:
     """Moves one model column's weights, clears its gradient and adds its penalty to the loss."""
-    move = inlined(rule.move)
+    move = inlined(optimizers.BY_NAME[name].move)
 
     def update(address: int, c: int, rate_at: int, rows: int, _a: int, _b: int, _c: int) -> None:
         job = job_at(address)
@@ -220,4 +221,4 @@ def update_stage(rule: type[Optimizer]) -> Any:
             store(gradients, j, broadcast(0.0))
         carry[EPOCH_LOSS] += rows * total(penalty)
 
-    return compiled(update, rule.name)
+    return compiled(update, name)

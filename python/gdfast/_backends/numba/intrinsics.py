@@ -127,9 +127,8 @@ def totals(typing: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
     """The sums of four vectors, as one."""
 
     def build(builder: Any, *four: Any) -> Any:
-        ab, cd = (
-            _add_halves(builder, *four[i : i + 2], [0, 4, 2, 6], [1, 5, 3, 7]) for i in (0, 2)
-        )  # type: ignore[call-arg]
+        ab = _add_halves(builder, four[0], four[1], [0, 4, 2, 6], [1, 5, 3, 7])
+        cd = _add_halves(builder, four[2], four[3], [0, 4, 2, 6], [1, 5, 3, 7])
         return _add_halves(builder, ab, cd, [0, 1, 6, 7], [2, 3, 4, 5])
 
     return typed(lanes(lanes, lanes, lanes, lanes), build)

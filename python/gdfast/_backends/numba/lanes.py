@@ -76,7 +76,11 @@ def _define(function: Any, arity: int, result: _Vector, build: Callable[..., Any
 
     kinds = (_Vector, types.Float)
     pairs = [(left, right) for left in kinds for right in kinds]
-    signatures = {1: [(_Vector,)], 2: pairs[:-1], 3: [(_Vector, *pair) for pair in pairs]}
+    signatures: dict[int, list[Any]] = {
+        1: [(_Vector,)],
+        2: pairs[:-1],
+        3: [(_Vector, *pair) for pair in pairs],
+    }
     for each in signatures[arity]:
         lower_builtin(function, *each)(lower)
 

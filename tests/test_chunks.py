@@ -157,6 +157,15 @@ def test_batches_straddle_any_cuts(small_windows, cuts, batch_size, is_sparse):
     assert_allclose(ours.history.loss, theirs.history.loss, rtol=1e-10)
 
 
+@pytest.mark.parametrize("length", [1, 6, 24, 25, 33])
+def test_chunks_shorter_than_a_batch_are_joined(length, small_windows):
+    data = table(rows=200)
+    chunks = chunked(data, [*range(0, 200, length), 200])
+    for batch_size in (5, 16, 24, 26, 32, 70):
+        options = {"learning_rate": 0.1, "epochs": 1, "shuffle": False, "batch_size": batch_size}
+        assert_same_weights(gdfast.fit(chunks, **options), gdfast.fit(**data, **options))
+
+
 @pytest.mark.parametrize("arrange", [dict, by_label])
 def test_a_shuffled_epoch_takes_each_row_once(arrange, small_windows):
     data = arrange(table())

@@ -35,11 +35,11 @@ def consecutive(source: "Chunks", batch_size: int) -> Iterator[Dataset]:
     held_rows = 0
     for data, _ in source.datasets():
         start, rows = 0, data.X.shape[0]
-        if rows >= least or held_rows + rows >= least + batch_size:
+        lacking = -held_rows % batch_size
+        if held_rows + rows >= least and rows >= lacking:
             # Fill the held rows' last batch; a small chunk gives them all its whole batches.
-            start = -held_rows % batch_size
-            stop = rows - (rows - start) % batch_size
-            start = start if rows >= least else stop
+            stop = rows - (rows - lacking) % batch_size
+            start = lacking if rows >= least else stop
             if held:
                 yield join([*held, data.take(slice(0, start))] if start else held)
             if stop > start:

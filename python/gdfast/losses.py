@@ -186,7 +186,7 @@ class Poisson(Loss):
         return np.exp(np.minimum(z, 700.0))
 
     def steepest_curvature(self, y: Array, unit: float) -> Array:
-        return np.maximum(y, y.mean())
+        return np.maximum(y, float(y.mean()))
 
     @np.errstate(under="ignore")
     def mean(self, z: Array) -> Array:

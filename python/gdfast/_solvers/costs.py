@@ -29,7 +29,8 @@ def epoch_to_compress_at(problem: Problem, method: Method, epochs: int | None) -
         return None
     if side > LARGEST_SIDE or source.cells < 8 * side * side:
         return None
-    an_epoch = one_pass(source, len(method.rule_settings))
+    an_epoch = one_pass(source, len(method.rule_settings)) + source.pass_overhead
     cost = gram(source.rows, side) + 3.0 * cholesky(side) + 4.0 * one_pass(source) + 2e6
+    cost += 7.0 * source.pass_overhead
     break_even = int(2.0 * cost / an_epoch) + 1
     return break_even if epochs is None else 0 if epochs >= break_even else None

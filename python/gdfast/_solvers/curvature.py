@@ -72,7 +72,9 @@ class Curvature:
             r for r in self._recipes(spent, in_use) if r.cost <= spent or r.kind <= current.kind
         )
         has_grown = best.rows >= min(2 * current.rows, self.space.problem.source.rows)
-        return best if best.kind != current.kind or has_grown else current
+        return (
+            best if best.kind != current.kind or has_grown or best.rows == current.rows else current
+        )
 
     def build(self, recipe: Recipe, point: Point, gradient: Array) -> tuple[Recipe, Factor]:
         """The recipe comes back with more rows if the sample proved too small."""
@@ -119,6 +121,7 @@ class Curvature:
             and isinstance(source, InMemory)
         ):
             recipes.append(self._sampled(Kind.WIDE, source.rows))
+        is_wide = is_wide and isinstance(source, InMemory)  # shards have no rows × rows matrix
         kinds = [] if is_wide or classes * side * side > LARGEST_SIDE**2 else [Kind.DENSE]
         if classes > 1:
             kinds = ([] if problem.l1 else kinds) + [Kind.COUPLED] * (
@@ -142,9 +145,9 @@ class Curvature:
         if kind == Kind.DIAGONAL:
             cost += 2.0 * classes * costs.one_pass(source)
         elif kind == Kind.WIDE:
-            cost += 0.013 * rows * source.cells * (
-                20 if source.is_sparse else 1
-            ) + 3.0 * costs.cholesky(rows)
+            cost += 3.0 * costs.cholesky(rows) + costs.one_pass(source)
+            if "_row_products" not in vars(self):
+                cost += 0.013 * rows * source.cells * (20 if source.is_sparse else 1)
         else:
             cost += classes * (costs.gram(rows, side) + costs.cholesky(side) + 3e4)
             cost += (rows < source.rows) * (costs.one_pass(source) + 15.0 * source.rows)

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.linalg import lapack, svd
+from scipy.linalg import lapack, qr, solve_triangular, svd
 
 from gdfast._types import Array, Indices
 
@@ -67,7 +67,8 @@ class Truncated(Factor):
         self.null_space: Array | None = None
         if rank < len(unit):
             null = directions[:, rank:]
-            self.null_space = np.linalg.solve(np.linalg.qr(null[:-1], mode="r").T, null.T).T
+            triangle = qr(null[:-1], mode="economic")[1]
+            self.null_space = solve_triangular(triangle, null.T, trans="T").T
 
     def solve(self, gradient: Array) -> Array:
         solution: Array = self._whitener @ (gradient @ self._whitener)

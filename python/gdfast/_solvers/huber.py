@@ -36,5 +36,4 @@ def choose_deltas(problem: Problem) -> tuple[float, ...]:
 
 
 def _residual_sizes(space: Space, point: rows.Point) -> Array:
-    function = partial(rows.in_pieces, partial(rows.residual_sample, point=point))
-    return np.abs(np.concatenate(space.reduce(function)))
+    return np.abs(space.thinned(partial(rows.residuals, point=point)))

@@ -15,7 +15,6 @@ T = TypeVar("T")
 
 #: Bounds the memory of arrays that have an entry a row.
 _PIECE_ROWS = 1 << 18
-_SAMPLED_RESIDUALS = 2048
 _WILD_SHARE = 1e-2
 
 
@@ -126,8 +125,8 @@ def curved_rows(shard: Backend, point: Point, fraction: float = 1.0) -> Curved:
     )
 
 
-def kink_sums(shard: Backend, point: Point) -> tuple[Array, list[Array]]:
-    """The weighted sums of the true loss and of its duality gap, and a sample of residuals.
+def kink_sums(shard: Backend, point: Point) -> Array:
+    """The weighted sums of the true loss and of its duality gap.
 
     The optimum of the smoothed problem lies at most that gap above the true optimum.
     """
@@ -137,28 +136,19 @@ def kink_sums(shard: Backend, point: Point) -> tuple[Array, list[Array]]:
     value, _ = point.loss.terms(z, y, point.shape, 0.0)
     _, slope = point.loss.terms(z, y, point.shape, point.width)
     terms = np.stack([value[:, 0], (value - slope * residual)[:, 0]])
-    return (terms if weight is None else terms * weight).sum(axis=1), [
-        thinned(residual[:, 0], weight)
-    ]
+    sums: Array = (terms if weight is None else terms * weight).sum(axis=1)
+    return sums
 
 
-def residual_sample(shard: Backend, point: Point) -> list[Array]:
+def residuals(shard: Backend, point: Point) -> Array:
     z, y = scores_and_targets(shard, point)
-    return [thinned(point.loss.residual(z, y)[:, 0], shard.data.weight)]
+    residual: Array = point.loss.residual(z, y)[:, 0]
+    return residual
 
 
-def thinned(values: Array, weight: Array | None) -> Array:
-    """A bounded, even sample, in which each row counts by its weight."""
-    if weight is None:
-        return values[:: 1 + len(values) // _SAMPLED_RESIDUALS]
-    reached = np.cumsum(weight)
-    marks = (np.arange(_SAMPLED_RESIDUALS) + 0.5) * (reached[-1] / _SAMPLED_RESIDUALS)
-    return values[np.searchsorted(reached, marks)] if reached[-1] else values[:0]
-
-
-def typical_size(sample: list[Array], exact_share: float = 0.0) -> float:
+def typical_size(residuals: Array, exact_share: float = 0.0) -> float:
     """The mean size, with wild values clipped. A fit can make `exact_share` of them zero."""
-    sizes = np.abs(np.concatenate(sample))
+    sizes = np.abs(residuals)
     rank = min(int((0.75 + 0.25 * exact_share) * len(sizes)), len(sizes) - 1 - (len(sizes) > 2))
     upper_quartile = np.partition(sizes, rank)[rank]
     return float(np.minimum(sizes, 4.0 * upper_quartile).mean() or sizes.mean())

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from gdfast._solvers import rows
-from gdfast._solvers.curvature import Curvature, Recipe
+from gdfast._solvers.curvature import Curvature, Kind, Recipe
 from gdfast._solvers.directions import Directions, Step, directions_for, dot
 from gdfast._solvers.factors import Factor
 from gdfast._solvers.line_search import Asking, Position, line_search
@@ -132,8 +132,8 @@ class Search:
 
     def _sharpen(self) -> Asking[str]:
         """Solve the loss with its kink smoothed over a width that shrinks tenfold a stage."""
-        sample = partial(rows.residual_sample, point=self.point)
-        first_size = rows.typical_size(self.space.reduce(partial(rows.in_pieces, sample)))
+        sample = partial(rows.residuals, point=self.point)
+        first_size = rows.typical_size(self.space.thinned(sample))
         self.width = self.width or first_size or 1.0
         if isinstance(self.problem.loss, Huber):
             while self.width > 10.0 * self.point.shape:
@@ -149,11 +149,12 @@ class Search:
             yield from self._arrive()
             outcome = yield from self._settle(allowed)
             function = partial(rows.kink_sums, point=self.point)
-            sums, residuals = self.space.reduce(partial(rows.in_pieces, function))
+            sums = self.space.reduce(partial(rows.in_pieces, function))
             loss, gap = sums / self.problem.source.total_weight
             theta = self.position.theta
             value = loss + self._l1_penalty(theta) + dot(self.space.l2 * theta, theta)
             if self.problem.loss.scores_in_units_of_y:
+                residuals = self.space.thinned(partial(rows.residuals, point=self.point))
                 self._typical_residual = max(
                     rows.typical_size(residuals, len(theta) / self.problem.source.rows),
                     1e-4 * first_size,
@@ -209,9 +210,14 @@ class Search:
             rounding, noise = self._rounding()
             gap = _SAFETY * step.gap
             if not self.factor.is_complete and gap > rounding:
-                gap = max(gap, _SAFETY * _fall_to_come(falls))
+                gap = max(gap, _SAFETY * _fall_to_come(falls), self._gap_along_kinks())
             gap = min(gap, start.value)
-            wanted = max(self.tol * start.value if allowed_gap is None else allowed_gap, rounding)
+            wanted = (
+                self.tol * start.value
+                if allowed_gap is None
+                else min(allowed_gap, 0.01 * start.value)
+            )
+            wanted = max(wanted, rounding)
             if gap <= wanted:
                 if not polished and self._is_too_stale(wanted):
                     self.refresh()
@@ -242,6 +248,16 @@ class Search:
             falls.append(start.value - end.value)
             self.position = end
         return "separable"
+
+    def _gap_along_kinks(self) -> float:
+        """Along the kinks only l2 curves the objective, which a diagonal cannot know."""
+        problem = self.problem
+        if not (problem.loss.is_kinked and problem.l2) or problem.l1:
+            return 0.0
+        active = self.space.l2 > 0.0
+        gradient = self.position.gradient[active]
+        # A bound. Each stage is solved 50 times closer than the result needs, which this undoes.
+        return dot(gradient, gradient / self.space.l2[active]) / (4.0 * 50.0)
 
     def _rounding(self) -> tuple[float, float]:
         """The gap that rounding in the scores leaves, and the error of a value."""
@@ -287,7 +303,8 @@ class Search:
         recipe, pass_cost = self._next_recipe(), self.curvature.pass_cost
         if recipe.kind == self.recipe.kind:
             fall = self._built_at_value - self.position.value
-            enough = 0.0 if self.factor.is_complete else 0.05 * self.position.value
+            is_whole = self.factor.is_complete or recipe.kind == Kind.WIDE
+            enough = 0.0 if is_whole else 0.05 * self.position.value
             is_stale = self.curvature.follows_curvature(recipe) and fall > enough
             is_due = len(self._gaps) * pass_cost >= 0.5 * recipe.cost
             if not (is_due and (is_stale or recipe.improves_on(self.recipe))):

@@ -86,6 +86,10 @@ class Space:
             partial(_standardised, function, self.shift, self.scale), combine
         )
 
+    def thinned(self, function: Callable[[Backend], Array]) -> Array:
+        """`Source.thinned`, on standardised shards."""
+        return self.problem.source.thinned(partial(_standardised, function, self.shift, self.scale))
+
     def evaluate(self, theta: Array, call: LossCall) -> tuple[Array, Array]:
         """The objective without l1, and its gradient, for each model column."""
         source = self.problem.source
@@ -136,7 +140,8 @@ def tame(space: Space) -> Space:
     problem = space.problem
     if problem.loss.scores_in_units_of_y or problem.source.columns > LARGEST_SIDE:
         return space
-    middle, spread = space.reduce(bulk_of_columns, first)
+    sample = problem.source.sample(128).shard  # of all shards: one may be unlike the rest
+    middle, spread = bulk_of_columns(sample.standardised(space.shift, space.scale))
     is_wild = spread < 1.0
     if not is_wild.any():
         return space

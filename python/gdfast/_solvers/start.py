@@ -48,8 +48,8 @@ def null_weights(problem: Problem) -> Array:
             weights[:, -1] = np.log(totals + 1e-3) - np.log(totals + 1e-3).mean()
         return weights
     for target in range(problem.targets if loss.scores_in_units_of_y else 0):
-        function = partial(rows.residual_sample, point=point_of(problem, weights[target], target))
-        sample = np.concatenate(source.reduce(partial(rows.in_pieces, function)))
+        function = partial(rows.residuals, point=point_of(problem, weights[target], target))
+        sample = source.thinned(function)
         weights[target, -1] = np.quantile(-sample, loss.q if isinstance(loss, Quantile) else 0.5)
     return weights
 

@@ -48,6 +48,7 @@ class Stepper:
         self.steps_an_epoch = -(-source.rows // method.batch_size)
         a_step = costs.one_pass(source, model_columns) * method.batch_size / source.rows
         a_step += source.backend.step_overhead + 0.5 * source.columns * model_columns
+        a_step += source.pass_overhead * method.batch_size / source.rows
         self._pace = max(1, int(0.3e9 * _SLICE_SECONDS / a_step))
 
     def steps_for(self, state: State, epochs: int, is_scheduled: bool) -> int:

@@ -120,8 +120,8 @@ def _peak_rate(
 def _residual_size(problem: Problem, null: Array, target: int) -> float:
     if not problem.loss.scores_in_units_of_y:
         return 1.0
-    function = partial(rows.residual_sample, point=point_of(problem, null[target], target))
-    size = rows.typical_size(problem.source.reduce(partial(rows.in_pieces, function)))
+    function = partial(rows.residuals, point=point_of(problem, null[target], target))
+    size = rows.typical_size(problem.source.thinned(function))
     return size or abs(null[target, -1]) or 1.0
 
 

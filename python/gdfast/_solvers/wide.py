@@ -40,8 +40,6 @@ def row_products(shard: Backend, ridge: Array) -> Array:
 class Wide(Factor):
     """Each solve takes two passes over X."""
 
-    is_complete = False
-
     def __init__(self, space: Space, shard: Backend, products: Array, row_weights: Array) -> None:
         self._shard = shard
         self._fit_intercept = space.problem.fit_intercept
@@ -56,6 +54,7 @@ class Wide(Factor):
         kernel = products * self._roots * self._roots[:, None]
         # The identity subtracts, so the ridge must be large enough to survive the rounding.
         strength = max(float(space.problem.l2 > 0.0), 1e-11 * float(np.trace(kernel)), 1e-300)
+        self.is_complete = strength == 1.0
         kernel.flat[:: len(kernel) + 1] += strength
         self._kernel = cho_factor(kernel, overwrite_a=True, check_finite=False)
         self._inverse, self._strength = 1.0 / ridge_of(space), strength

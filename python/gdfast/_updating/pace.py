@@ -137,7 +137,7 @@ def _curvature(
         size = np.maximum(np.maximum(y, np.exp(z)).max(axis=0), (1.0 - share) * earlier)
         return size, size
     every = 1 + len(y) // _SAMPLED_RESIDUALS
-    new = np.array([typical_size([residuals]) for residuals in (z[::every] - y[::every]).T])
+    new = np.array([typical_size(residuals) for residuals in (z[::every] - y[::every]).T])
     if len(y) < _FEW_ROWS:
         known = loss.shape if isinstance(loss, Huber) else model.final_loss or np.inf
         new = np.minimum(new, 10.0 * np.where(earlier > 0.0, earlier, known))

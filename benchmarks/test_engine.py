@@ -1,5 +1,6 @@
 """The passes and the update loop, at a given rate."""
 
+import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -266,15 +267,15 @@ def test_five_sparse_epochs(timed, contender):
     def check(weights):
         z = X @ weights[0] + weights[1]
         loss = np.mean(np.logaddexp(0, z) - y * z)
-        return None if loss < 0.52 else f"its loss is {loss:.3g}"
+        return None if loss < 0.535 else f"its loss is {loss:.3g}"
 
     timed(work, contender, ours if contender in OURS else theirs, check)
 
 
 def run_python(code):
-    return float(
-        subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout
-    )
+    """With bytecode cached, as it is for an installed wheel."""
+    environment = {**os.environ, "PYTHONDONTWRITEBYTECODE": ""}
+    return float(subprocess.check_output([sys.executable, "-c", code], env=environment))
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")

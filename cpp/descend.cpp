@@ -26,7 +26,8 @@ class RuleStep {
         std::copy_n(method.l2, length_ - 1, penalties_.row(1));
     }
 
-    void operator()(const Block& batch, double rate) {
+    void operator()(const Block& batch, const double* rates, Index) {
+        const double rate = *rates;
         sums_.add(batch, weights_[0]);
         const auto rows = static_cast<double>(batch.count);
         const double inverse_rows = 1.0 / rows;
@@ -50,6 +51,7 @@ class RuleStep {
         }
     }
 
+    static Index steps_at_once() { return 1; }
     void start_epoch() {}
     void end_epoch() {}
     void end_slice() { moments_.copy_to(state_.moments, length_); }
@@ -78,16 +80,38 @@ class DirectStep {
           columns_(context.data.X.columns),
           l2_(method.l2 ? method.l2[0] : 0.0),
           lazy_(l2_ != 0.0 && storage_.accumulate_with_norm),
+          by_rows_(method.batch_size == 1 && state.count == 1 && storage_.row_steps &&
+                   method.objective.stages.row),
           scores_(1, state.count, method.batch_size),
           scratch_(1, 3, method.batch_size),
           sums_(static_cast<std::size_t>(state.count)),
           growth_(sums_.size()) {}
 
-    void operator()(const Block& batch, double rate) {
+    Index steps_at_once() const { return by_rows_ ? RowOrder::least_window : 1; }
+
+    void operator()(const Block& rows, const double* rates, Index rate_stride) {
+        if (!by_rows_) return take_batch(rows, *rates);
+        const Objective& objective = method_.objective;
+        storage_.row_steps(
+            context_.data, rows,
+            {objective.stages.row, objective.settings.parameters, rates, rate_stride,
+             method_.rule->rate_factor, l2_, method_.fit_intercept, weights_.row(0), state_.carry});
+    }
+
+    // Measures the squares afresh, so that rounding does not build up in them.
+    void start_epoch() { end_epoch(); }
+    void end_epoch() {
+        for (Index c = 0; (lazy_ || (by_rows_ && l2_ != 0.0)) && c < state_.count; ++c)
+            apply_scale(c);
+    }
+    void end_slice() {}
+
+  private:
+    void take_batch(const Block& batch, double rate) {
         const Dataset& data = context_.data;
         const Panel weights = weights_[0], scores = scores_[0];
         const auto rows = static_cast<double>(batch.count);
-        const double step = batch.count == 1 ? rate : rate / rows;
+        const double step = rate / rows;
         ColumnSums* sums = sums_.data();
         storage_.score(data.X, batch, weights, scores);
         for (Index c = 0; c < state_.count; ++c) {
@@ -98,7 +122,8 @@ class DirectStep {
             sums[c].loss = rows * shrink(c, 1.0 - 2.0 * rate * factor * l2_);
             sums[c].gain /= carry.coef_scale;
         }
-        method_.objective.stage(data, method_.objective.settings, batch, scores, scratch_[0], sums);
+        method_.objective.stages.block(data, method_.objective.settings, batch, scores, scratch_[0],
+                                       sums);
         double* growth = growth_.data();
         if (lazy_) {
             storage_.accumulate_with_norm(data.X, batch, scores, weights, growth);
@@ -115,14 +140,6 @@ class DirectStep {
         }
     }
 
-    // Measures the squares afresh, so that rounding does not build up in them.
-    void start_epoch() { end_epoch(); }
-    void end_epoch() {
-        for (Index c = 0; lazy_ && c < state_.count; ++c) apply_scale(c);
-    }
-    void end_slice() {}
-
-  private:
     // Multiplies the coefficients by `factor` and returns the penalty before it.
     double shrink(Index c, double factor) {
         if (!lazy_) return l2_ * context_.kernels.rescale(weights_.row(c), columns_, factor);
@@ -130,7 +147,7 @@ class DirectStep {
         const double penalty = l2_ * carry.coef_scale * carry.coef_scale * carry.squares;
         carry.coef_scale *= factor;
         const double size = std::fabs(carry.coef_scale);
-        if (size < 1e-50 || size > 1e50) apply_scale(c);
+        if (size < least_coef_scale || size > greatest_coef_scale) apply_scale(c);
         return penalty;
     }
 
@@ -147,7 +164,7 @@ class DirectStep {
     StorageStages storage_;
     Index columns_;
     double l2_;
-    bool lazy_;
+    bool lazy_, by_rows_;
     Panels scores_, scratch_;
     std::vector<ColumnSums> sums_;
     std::vector<double> growth_;
@@ -162,10 +179,14 @@ void run_slice(const Context& context, const Method& method, const Slice& slice,
     Index position = slice.first_step % steps_an_epoch * method.batch_size;
     RowOrder order(context.kernels, rows, method.batch_size, method.shuffle_seed);
     order.start_epoch(epoch);
-    for (Index step = 0; step < slice.steps; ++step) {
+    for (Index step = 0; step < slice.steps;) {
         if (position == 0) take_step.start_epoch();
-        const Block batch = order.batch(position, std::min(method.batch_size, rows - position));
-        take_step(batch, slice.rates[step * slice.rate_stride]);
+        const Index steps =
+            std::min({take_step.steps_at_once(), slice.steps - step, rows - position});
+        const Block batch =
+            order.batch(position, std::min(steps * method.batch_size, rows - position));
+        take_step(batch, slice.rates + step * slice.rate_stride, slice.rate_stride);
+        step += steps;
         position += batch.count;
         if (position < rows) continue;
 

@@ -12,13 +12,6 @@ struct RuleSettings {
     double rate_factor, first_decay, second_decay, epsilon;
 };
 
-// What one model column carries from step to step, besides its weights and moments.
-struct Carry {
-    double epoch_loss;               // sum over the epoch's rows so far
-    double coef_scale, squares;      // coef = coef_scale * stored, squares = |stored|^2
-    double first_mass, second_mass;  // 1 - decay^t
-};
-
 struct Method {
     Objective objective;
     UpdateStage update;

@@ -18,11 +18,18 @@ struct StorageStages {
                                  const Panel& sums, double* squares);
     // packed[i] = roots[i] * (row i, 1), dense
     void (*pack)(const Matrix&, const Block&, const double* roots, const Panel& packed);
+    // Null where rows are not contiguous.
+    void (*row_steps)(const Dataset&, const Block&, const RowSteps&);
 };
 
 // Turns scores into derivatives in place and adds to the sums. `scratch` has three rows.
 using LossStage = void (*)(const Dataset&, const LossSettings&, const Block&, const Panel& scores,
                            const Panel& scratch, ColumnSums*);
+
+struct LossStages {
+    LossStage block;
+    RowLoss row;  // null for softmax
+};
 
 // Moves the weights, clears the gradient and returns the penalty before the move.
 using UpdateStage = double (*)(const Step&);
@@ -30,7 +37,7 @@ using UpdateStage = double (*)(const Step&);
 // One instruction set's build of every stage. Lookups by name give null for an unknown name.
 struct Kernels {
     StorageStages (*storage)(const Matrix&, Cells);
-    LossStage (*loss)(const char* name);
+    LossStages (*loss)(const char* name);
     UpdateStage (*update)(const char* name);
     // Multiplies by `factor` and returns the sum of squares before it.
     double (*rescale)(double* values, Index count, double factor);

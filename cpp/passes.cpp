@@ -29,7 +29,7 @@ void evaluate(const Context& context, const Objective& objective, const double* 
               Index count, double* loss, double* gradient) {
     const Matrix& X = context.data.X;
     GradientSums sums(context, objective, X.rows, count);
-    sums.add({0, nullptr, X.rows}, Panels(weights, count, X.columns + 1)[0]);
+    sums.add(all_rows(X), Panels(weights, count, X.columns + 1)[0]);
     sums.total().copy_to(gradient, X.columns + 1);
     for (Index c = 0; c < count; ++c) loss[c] = sums.total().row(c)[sums.loss_at];
 }
@@ -40,16 +40,15 @@ void score(const Context& context, Cells cells, const double* weights, Index cou
     const StorageStages storage = context.kernels.storage(X, cells);
     const Panels coef(weights, count, X.columns + 1);
     const Panels blocks(context.plan.threads, count, context.plan.block_rows);
-    for_blocks_in_parallel(context, {0, nullptr, X.rows},
-                           [&](const Block& block, Index start, int worker) {
-                               storage.score(X, block, coef[0], blocks[worker]);
-                               for (Index c = 0; c < count; ++c) {
-                                   const double* z = blocks.row(worker * count + c);
-                                   const double intercept = coef.row(c)[X.columns];
-                                   for (Index i = 0; i < block.count; ++i)
-                                       scores[(start + i) * count + c] = z[i] + intercept;
-                               }
-                           });
+    for_blocks_in_parallel(context, all_rows(X), [&](const Block& block, Index start, int worker) {
+        storage.score(X, block, coef[0], blocks[worker]);
+        for (Index c = 0; c < count; ++c) {
+            const double* z = blocks.row(worker * count + c);
+            const double intercept = coef.row(c)[X.columns];
+            for (Index i = 0; i < block.count; ++i)
+                scores[(start + i) * count + c] = z[i] + intercept;
+        }
+    });
 }
 
 void column_moments(const Context& context, const double* row_weights, double* moments) {
@@ -59,7 +58,7 @@ void column_moments(const Context& context, const double* row_weights, double* m
     const StorageStages squared = context.kernels.storage(X, Cells::squared);
     const Panels factors(plan.threads, 1, plan.block_rows);
     RowSums sums(context, X.rows, 2, X.columns);
-    sums.add({0, nullptr, X.rows}, [&](const Block& part, const Panel& into, int worker) {
+    sums.add(all_rows(X), [&](const Block& part, const Panel& into, int worker) {
         std::fill_n(factors.row(worker), plan.block_rows, 1.0);
         for_blocks(part, plan.block_rows, [&](const Block& block, Index) {
             if (row_weights)

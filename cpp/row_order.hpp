@@ -10,6 +10,9 @@ namespace gdfast {
 
 class RowOrder {
   public:
+    // A call of `batch` may ask for this many rows, whatever the batch size.
+    static constexpr Index least_window = 1024;
+
     RowOrder(const Kernels& kernels, Index rows, Index batch_size,
              std::optional<std::uint64_t> seed)
         : kernels_(kernels), seed_(seed) {
@@ -18,8 +21,12 @@ class RowOrder {
         const int bits = 64 - __builtin_clzll(static_cast<std::uint64_t>(rows));
         shuffle_.low_bits = static_cast<std::uint32_t>(std::max(1, bits / 2));
         shuffle_.high_count = static_cast<std::uint32_t>(((rows - 1) >> shuffle_.low_bits) + 1);
-        window_ = std::min(rows, divide_up(least_window, batch_size) * batch_size);
-        picks_.resize(static_cast<std::size_t>(window_ + lookahead));
+        // A small batch prefetches the next, or 8 rows on; in a large one the first rows hardly
+        // matter.
+        lead_ = batch_size <= least_window ? std::max<Index>(batch_size, 8) : 0;
+        window_ =
+            std::min(rows, divide_up(std::max(least_window, 8 * lead_), batch_size) * batch_size);
+        picks_.resize(static_cast<std::size_t>(window_ + lead_ + lookahead));
     }
 
     void start_epoch(Index epoch) {
@@ -33,14 +40,15 @@ class RowOrder {
 
     // Within an epoch, call it for consecutive batches.
     Block batch(Index first, Index count) {
-        if (!seed_) return {first, nullptr, count};
-        if (first >= stop_) {
+        if (!seed_) return {first, nullptr, count, nullptr};
+        if (first + count > stop_) {
             start_ = first;
             stop_ = first + window_;
-            const Index known = std::min(window_ + lookahead, shuffle_.rows - first);
+            const Index known = std::min(window_ + lead_ + lookahead, shuffle_.rows - first);
             kernels_.shuffle(shuffle_, first, known, picks_.data());
         }
-        return {first, picks_.data() + (first - start_), count};
+        const Index* picks = picks_.data() + (first - start_);
+        return {first, picks, count, picks + lead_};
     }
 
   private:
@@ -52,11 +60,10 @@ class RowOrder {
         return value ^ (value >> 31);
     }
 
-    static constexpr Index least_window = 1024;
     const Kernels& kernels_;
     std::optional<std::uint64_t> seed_;
     Shuffle shuffle_{};
-    Index window_ = 0, start_ = 0, stop_ = 0;
+    Index window_ = 0, lead_ = 0, start_ = 0, stop_ = 0;
     std::vector<Index> picks_;
 };
 

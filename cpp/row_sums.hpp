@@ -28,8 +28,10 @@ class RowSums {
         const Index parts = divide_up(rows.count, plan_.part_rows);
         team_.run(parts, [&](Index part, int worker) {
             if (part > 0) clear(parts_[part]);
-            add_part(sub_block(rows, part * plan_.part_rows, plan_.part_rows), parts_[part],
-                     worker);
+            Block share = sub_block(rows, part * plan_.part_rows, plan_.part_rows);
+            // A thread tends to take the same part of each batch.
+            if (rows.picks) share.upcoming = rows.upcoming + part * plan_.part_rows;
+            add_part(share, parts_[part], worker);
         });
         const Index cells = parts_[0].count * parts_[0].stride;
         team_.run(divide_up(cells, cells_a_task), [&](Index task, int) {
@@ -50,7 +52,7 @@ class RowSums {
 };
 
 struct Objective {
-    LossStage stage;
+    LossStages stages;
     LossSettings settings;
 };
 
@@ -82,7 +84,7 @@ class GradientSums {
             const Panel scores = scores_[worker], scratch = scratch_[worker];
             for_blocks(part, context_.plan.block_rows, [&](const Block& block, Index) {
                 storage_.score(data.X, block, weights, scores);
-                objective_.stage(data, objective_.settings, block, scores, scratch, columns);
+                objective_.stages.block(data, objective_.settings, block, scores, scratch, columns);
                 storage_.accumulate(data.X, block, scores, sums);
             });
             for (Index c = 0; c < weights.count; ++c) {

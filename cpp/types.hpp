@@ -45,6 +45,8 @@ struct Block {
     Index first;
     const Index* picks;
     Index count;
+    // With `picks`: as many rows again, which this thread will be given next.
+    const Index* upcoming;
 };
 
 // One padded row of numbers for each model column.
@@ -73,6 +75,33 @@ struct Step {
     double *weights, *gradient, *first_moment, *second_moment;
     const double *l1, *l2;  // for each weight; null when unpenalised
     Index length;
+};
+
+// What one model column carries from step to step, besides its weights and moments.
+struct Carry {
+    double epoch_loss;               // sum over the epoch's rows so far
+    double coef_scale, squares;      // coef = coef_scale * stored, squares = |stored|^2
+    double first_mass, second_mass;  // 1 - decay^t
+};
+
+// Past these a pending scale on the coefficients is applied, well before it could overflow.
+constexpr double least_coef_scale = 1e-50, greatest_coef_scale = 1e50;
+
+struct RowTerms {
+    double value, derivative;
+};
+using RowLoss = RowTerms (*)(double score, double y, const double* parameters);
+
+// Steps of plain descent on one model column, a row each.
+struct RowSteps {
+    RowLoss loss;
+    const double* parameters;
+    const double* rates;
+    Index rate_stride;
+    double rate_factor, l2;
+    bool fit_intercept;
+    double* weights;
+    Carry* carry;
 };
 
 // A keyed bijection of the row numbers: see shuffle.hpp.

@@ -28,9 +28,14 @@ struct Context {
 constexpr Index divide_up(Index count, Index size) { return (count + size - 1) / size; }
 constexpr Index padded(Index count) { return divide_up(count, padding) * padding; }
 
+inline Block all_rows(const Matrix& X) { return {0, nullptr, X.rows, nullptr}; }
+
 inline Block sub_block(const Block& rows, Index start, Index most) {
-    return {rows.first + start, rows.picks ? rows.picks + start : nullptr,
-            std::min(most, rows.count - start)};
+    const Index count = std::min(most, rows.count - start);
+    if (!rows.picks) return {rows.first + start, nullptr, count, nullptr};
+    const bool is_last = start + count == rows.count;
+    return {rows.first + start, rows.picks + start, count,
+            is_last ? rows.upcoming : rows.picks + start + count};
 }
 
 // Calls visit(block, start) for each block of the rows.

@@ -15,14 +15,14 @@ void without_gil(Pass pass, const Arguments&... arguments) {
 // Checked row numbers, with the room after them that prefetching reads. None means all rows.
 class PickedRows {
   public:
-    PickedRows(const Matrix& X, const std::optional<Indices>& picks) : block{0, nullptr, X.rows} {
+    PickedRows(const Matrix& X, const std::optional<Indices>& picks) : block(all_rows(X)) {
         if (!picks) return;
         require(picks->ndim() == 1 && picks->size() > 0 && is_aligned(*picks),
                 "a 1-D array of rows");
         rows_.assign(picks->data(), picks->data() + picks->size());
         for (const Index row : rows_) require(row >= 0 && row < X.rows, "rows within the matrix");
         rows_.resize(rows_.size() + lookahead);
-        block = {0, rows_.data(), picks->size()};
+        block = {0, rows_.data(), picks->size(), rows_.data()};
     }
     Block block;
 

@@ -18,11 +18,12 @@ inline Index model_columns(const BoundDataset& self, const Doubles& weights) {
 
 inline Objective objective_of(const BoundDataset& self, const LossTuple& loss, Index count) {
     const auto& [name, classes, parameters] = loss;
-    const LossStage stage = self.kernels().loss(name.c_str());
-    require(stage, "the name of a loss");
+    const LossStages stages = self.kernels().loss(name.c_str());
+    require(stages.block, "the name of a loss");
     require(self.data().y.values, "y");
     require(classes > 0 && count % classes == 0, "whole groups of classes");
-    return {stage, {classes, shaped(parameters, {count, 2}, "two loss parameters a model column")}};
+    return {stages,
+            {classes, shaped(parameters, {count, 2}, "two loss parameters a model column")}};
 }
 
 void bind_passes(py::class_<BoundDataset>&);

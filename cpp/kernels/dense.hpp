@@ -3,6 +3,7 @@
 
 #include "../kernels.hpp"
 #include "narrow.hpp"
+#include "row_steps.hpp"
 
 namespace gdfast {
 namespace {
@@ -29,6 +30,70 @@ struct RowProducts {
     }
 };
 
+GDFAST_INLINE Index rows_ahead(const Matrix& X) {
+    return X.columns <= 32 ? 16 : X.columns <= 256 ? 8 : 1;
+}
+
+// One row at a time, for row_steps.hpp.
+template <class Cell, Reading reading>
+struct SingleRows {
+    Matrix X;
+    explicit SingleRows(const Matrix& matrix) : X(matrix) {}
+
+    GDFAST_INLINE RowLines<Cell, reading, false> line(const Block& block, Index i) const {
+        return {X, {row_number(block, i), nullptr, 1, nullptr}, Visit::first};
+    }
+
+    // Each of the two loops over a row prefetches half of a later one.
+    GDFAST_INLINE std::uintptr_t later_row(const Block& block, Index i) const {
+        return address_of(X.values,
+                          row_number(block, i + rows_ahead(X)) * X.stride * Index{sizeof(Cell)});
+    }
+
+    template <class Visitor>
+    GDFAST_INLINE void visit_row(const Block& block, Index i, std::uintptr_t ahead,
+                                 Visitor visit) const {
+        const auto row = line(block, i);
+        constexpr Index size = sizeof(Cell), span = 2 * cache_line / size;
+        Index j = 0;
+        for (; j + span <= X.columns; j += span, ahead += cache_line) {
+            prefetch(ahead);
+            GDFAST_UNROLL
+            for (int v = 0; v < span / lanes; ++v) {
+                visit(j + v * lanes, v % 4,
+                      row.read(load(row.base + j + v * lanes), 0, j + v * lanes));
+            }
+        }
+        prefetch(ahead);
+        for (; j + lanes <= X.columns; j += lanes) visit(j, 0, row.read(load(row.base + j), 0, j));
+        if (j < X.columns) visit(j, 1, row.read(load_first(row.base + j, X.columns - j), 0, j));
+    }
+
+    GDFAST_INLINE double dot(const Block& block, Index i, const double* weights) const {
+        Vector sums[4] = {};
+        visit_row(block, i, later_row(block, i),
+                  [&](Index j, int chain, Vector cells)
+                      GDFAST_LAMBDA { sums[chain] += cells * load(weights + j); });
+        return sum((sums[0] + sums[1]) + (sums[2] + sums[3]));
+    }
+
+    template <bool penalised>
+    GDFAST_INLINE void add(const Block& block, Index i, double move, double shrink, double* weights,
+                           Carry& carry) const {
+        const auto bytes = static_cast<std::uintptr_t>(X.columns) * sizeof(Cell);
+        const std::uintptr_t later = later_row(block, i);
+        prefetch(later + bytes - 1);
+        Vector squares[4] = {};
+        visit_row(block, i, later + bytes / 2, [&](Index j, int chain, Vector cells) GDFAST_LAMBDA {
+            const Vector weight =
+                (penalised ? shrink * load(weights + j) : load(weights + j)) + move * cells;
+            store(weights + j, weight);
+            if (penalised) squares[chain] += weight * weight;
+        });
+        if (penalised) carry.squares = sum((squares[0] + squares[1]) + (squares[2] + squares[3]));
+    }
+};
+
 template <class Cell, Reading reading>
 struct RowMajor {
     static void pack(const Matrix& X, const Block& block, const double* roots,
@@ -37,7 +102,7 @@ struct RowMajor {
         const Index columns = X.columns;
         for (Index i = 0; i < block.count; ++i) {
             const Cell* row = lines.base + row_number(block, i) * X.stride;
-            const Index later = row_number(block, i + lines.rows_ahead / 2);
+            const Index later = row_number(block, i + rows_ahead(X));
             const std::uintptr_t ahead =
                 address_of(lines.base, later * X.stride * Index{sizeof(Cell)});
             double* to = packed.values + i * packed.stride;
@@ -60,7 +125,7 @@ struct RowMajor {
         }
         using Products = RowProducts<Cell, reading, vectors>;
         return {Products::template stage<Visit::first>, Products::template stage<Visit::second>,
-                nullptr, pack};
+                nullptr, pack, row_steps<SingleRows<Cell, reading>>};
     }
 };
 
@@ -111,7 +176,7 @@ struct ColumnMajor {
             packed.values[i * packed.stride + X.columns] = roots[i];
     }
 
-    static constexpr StorageStages stages{score, accumulate, nullptr, pack};
+    static constexpr StorageStages stages{score, accumulate, nullptr, pack, nullptr};
 };
 
 }  // namespace

@@ -30,7 +30,7 @@ StorageStages storage(const Matrix& X, Cells cells) {
     return X.float32 ? stages_for_reading<float>(X, cells) : stages_for_reading<double>(X, cells);
 }
 
-LossStage loss(const char* name) { return find_loss(name, SingleScoreLosses{}); }
+LossStages loss(const char* name) { return find_loss(name, SingleScoreLosses{}); }
 UpdateStage rule(const char* name) { return find_update(name, Rules{}); }
 
 }  // namespace

@@ -17,37 +17,33 @@ struct RowLines {
     static constexpr bool picked = picked_, adjacent_in_memory = !picked, tall_groups = false;
     static constexpr bool tiled = reading != Reading::squared, shifts_padding = false;
     const Cell* base;
-    const Index* picks;
+    const Index *picks, *upcoming;
     const double *shift, *scale;
-    Index count, length, stride, rows_ahead;
+    Index count, length, stride;
     Visit visit;
 
     RowLines(const Matrix& X, const Block& block, Visit which)
         : base(static_cast<const Cell*>(X.values) + (picked ? 0 : block.first * X.stride)),
           picks(block.picks),
+          upcoming(block.upcoming),
           shift(X.shift),
           scale(X.scale),
           count(block.count),
           length(X.columns),
           stride(X.stride),
-          visit(which) {
-        // A shift by the bit length stands in for a division, which one-row blocks would feel.
-        const Index row_bytes = length * Index{sizeof(Cell)} + cache_line;
-        const int bits = 63 - __builtin_clzll(static_cast<std::uint64_t>(row_bytes));
-        rows_ahead = min(count + (bytes_ahead >> bits), lookahead);
-    }
+          visit(which) {}
 
     GDFAST_INLINE const Cell* at(Index i) const { return base + (picked ? picks[i] : i) * stride; }
     GDFAST_INLINE std::uintptr_t later_row(Index i) const {
-        const Index row = picked ? picks[i + rows_ahead] : i + rows_ahead;
-        return address_of(base, row * stride * Index{sizeof(Cell)});
+        return address_of(base + upcoming[i] * stride);
     }
 
     // Each visit prefetches half of the shuffled rows to come, which keeps memory busy throughout.
     static constexpr int prefetched(int group) { return picked ? (group + 1) / 2 : 0; }
     template <int group>
     GDFAST_INLINE std::uintptr_t ahead(Index first, int r, Index) const {
-        return later_row(first + r + (visit == Visit::second ? group / 2 : 0));
+        if (visit == Visit::first) return later_row(first + r);
+        return group > 1 ? later_row(first + r + group / 2) : address_of(at(first));
     }
 
     GDFAST_INLINE Vector read(Vector cells, Index, Index j) const {

@@ -17,7 +17,7 @@ GDFAST_INLINE void gather(const Cell* column, Index stride, const Block& block, 
     const Index count = block.count;
     if (const Index* picks = block.picks) {
         for (Index i = 0; i < count; ++i) {
-            prefetch(address_of(column + picks[i + lookahead] * stride));
+            prefetch(address_of(column + block.upcoming[i] * stride));
             into[i] = column[picks[i] * stride];
         }
         return;
@@ -45,9 +45,8 @@ GDFAST_INLINE const double* fetch(const Table& table, Index model_column, const 
 }
 
 // A weight of zero removes a row even if its loss has overflowed.
-template <class Number>
-GDFAST_INLINE Number weighted(Number value, Number weight) {
-    return weight > 0.0 ? weight * value : Number{};
+GDFAST_INLINE Vector weighted(Vector value, Vector weight) {
+    return weight > 0.0 ? weight * value : Vector{};
 }
 
 // The weights of the rows from `i` on; zero past the block's end.
@@ -69,16 +68,6 @@ __attribute__((flatten)) void apply_loss(const Dataset& data, const LossSettings
         const double coef_scale = sums[c].coef_scale, intercept = sums[c].intercept;
         const double gain = sums[c].gain;
         double* z = scores.values + c * scores.stride;
-
-        if (count == 1) {  // stochastic descent waits on this latency at every step
-            const double score = coef_scale * z[0] + (offsets ? intercept + offsets[0] : intercept);
-            Terms<double> row = Loss::terms(score, y[0], shape, width);
-            if (weights) row = {weighted(row.value, *weights), weighted(row.derivative, *weights)};
-            z[0] = gain * row.derivative;
-            sums[c].loss += row.value;
-            sums[c].derivative += row.derivative;
-            continue;
-        }
 
         Vector loss{}, derivative{};
         const auto visit = [&](Index i, bool plain) {
@@ -155,10 +144,17 @@ __attribute__((flatten)) void apply_softmax(const Dataset& data, const LossSetti
     }
 }
 
+template <class Loss>
+__attribute__((flatten)) RowTerms row_loss(double score, double y, const double* parameters) {
+    const Terms<double> terms = Loss::terms(score, y, parameters[0], parameters[1]);
+    return {terms.value, terms.derivative};
+}
+
 template <class... Loss>
-LossStage find_loss(const char* name, LossList<Loss...>) {
-    LossStage found = __builtin_strcmp(name, Softmax::name) == 0 ? apply_softmax : nullptr;
-    ((found = __builtin_strcmp(name, Loss::name) == 0 ? apply_loss<Loss> : found), ...);
+LossStages find_loss(const char* name, LossList<Loss...>) {
+    LossStages found{__builtin_strcmp(name, Softmax::name) == 0 ? apply_softmax : nullptr, nullptr};
+    ((__builtin_strcmp(name, Loss::name) == 0 ? found = {apply_loss<Loss>, row_loss<Loss>} : found),
+     ...);
     return found;
 }
 

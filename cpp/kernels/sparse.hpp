@@ -3,7 +3,8 @@
 
 #include "../kernels.hpp"
 #include "elementary.hpp"
-#include "reading.hpp"
+#include "row_steps.hpp"
+#include "update_stage.hpp"
 
 namespace gdfast {
 namespace {
@@ -13,13 +14,15 @@ struct Sparse {
     const Cell* values;
     const Position *columns, *row_starts;
     const double *shift, *scale;
+    Index width;
 
     explicit Sparse(const Matrix& X)
         : values(static_cast<const Cell*>(X.values)),
           columns(static_cast<const Position*>(X.indices)),
           row_starts(static_cast<const Position*>(X.row_starts)),
           shift(X.shift),
-          scale(X.scale) {}
+          scale(X.scale),
+          width(X.columns) {}
 
     GDFAST_INLINE double cell(Index entry) const {
         const Index column = columns[entry];
@@ -45,6 +48,57 @@ struct Sparse {
         fetch(columns, sizeof(Position));
     }
 
+    GDFAST_INLINE double dot(const Block& block, Index i, const double* weights) const {
+        prefetch_row(block, i);
+        const Index row = row_number(block, i), stop = row_starts[row + 1];
+        double sums[4] = {};
+        Index entry = row_starts[row];
+        for (; entry + 4 <= stop; entry += 4) {
+            GDFAST_UNROLL
+            for (int k = 0; k < 4; ++k) sums[k] += cell(entry + k) * weights[columns[entry + k]];
+        }
+        for (; entry < stop; ++entry) sums[0] += cell(entry) * weights[columns[entry]];
+        return (sums[0] + sums[1]) + (sums[2] + sums[3]);
+    }
+
+    // Adds a multiple of the row. With `with_norm`, returns the growth of the sum of squares.
+    template <bool with_norm>
+    GDFAST_INLINE double add_row(Index row, double factor, double* to) const {
+        double growth[4] = {};
+        const auto add_entry = [&](Index entry, int chain) GDFAST_LAMBDA {
+            double* sum = to + columns[entry];
+            const double before = *sum, change = factor * cell(entry), after = before + change;
+            *sum = after;
+            if (with_norm) growth[chain] += change * (before + after);
+        };
+        const Index stop = row_starts[row + 1];
+        Index entry = row_starts[row];
+        for (; entry + 4 <= stop; entry += 4) {
+            GDFAST_UNROLL
+            for (int k = 0; k < 4; ++k) add_entry(entry + k, k);
+        }
+        for (; entry < stop; ++entry) add_entry(entry, 0);
+        return (growth[0] + growth[1]) + (growth[2] + growth[3]);
+    }
+
+    // For row_steps.hpp. l2 shrinks a common scale, so that a step costs only the row's entries.
+    template <bool penalised>
+    GDFAST_INLINE void add(const Block& block, Index i, double move, double shrink, double* weights,
+                           Carry& carry) const {
+        if (penalised) {
+            carry.coef_scale *= shrink;
+            if (abs(carry.coef_scale) < least_coef_scale ||
+                abs(carry.coef_scale) > greatest_coef_scale) {
+                const double factor = carry.coef_scale;
+                carry.squares = factor * factor * rescale(weights, width, factor);
+                carry.coef_scale = 1.0;
+            }
+            move *= 1.0 / carry.coef_scale;
+        }
+        const double growth = add_row<penalised>(row_number(block, i), move, weights);
+        if (penalised) carry.squares += growth;
+    }
+
     static void score(const Matrix& matrix, const Block& rows, const Panel& coef,
                       const Panel& scores) {
         const Sparse X(matrix);
@@ -52,20 +106,7 @@ struct Sparse {
         for (Index c = 0; c < coef.count; ++c) {
             const double* weights = coef.values + c * coef.stride;
             double* z = scores.values + c * scores.stride;
-            for (Index i = 0; i < block.count; ++i) {
-                if (c == 0) X.prefetch_row(block, i);
-                const Index row = row_number(block, i), stop = X.row_starts[row + 1];
-                double sums[4] = {};
-                Index entry = X.row_starts[row];
-                for (; entry + 4 <= stop; entry += 4) {
-                    GDFAST_UNROLL
-                    for (int k = 0; k < 4; ++k) {
-                        sums[k] += X.cell(entry + k) * weights[X.columns[entry + k]];
-                    }
-                }
-                for (; entry < stop; ++entry) sums[0] += X.cell(entry) * weights[X.columns[entry]];
-                z[i] = (sums[0] + sums[1]) + (sums[2] + sums[3]);
-            }
+            for (Index i = 0; i < block.count; ++i) z[i] = X.dot(block, i, weights);
         }
     }
 
@@ -75,20 +116,11 @@ struct Sparse {
         const Sparse X(matrix);
         for (Index c = 0; c < sums.count; ++c) {
             double* to = sums.values + c * sums.stride;
-            const double* factor_of = factors.values + c * factors.stride;
-            double growth = 0.0;
+            const double* factor = factors.values + c * factors.stride;
             for (Index i = 0; i < block.count; ++i) {
-                const Index row = row_number(block, i), stop = X.row_starts[row + 1];
-                const double factor = factor_of[i];
-                _Pragma("GCC unroll 4")
-                for (Index entry = X.row_starts[row]; entry < stop; ++entry) {
-                    double& sum = to[X.columns[entry]];
-                    const double before = sum, change = factor * X.cell(entry);
-                    sum = before + change;
-                    if constexpr (with_norm) growth += change * (before + sum);
-                }
+                const double growth = X.add_row<with_norm>(row_number(block, i), factor[i], to);
+                if (with_norm) squares[c] += growth;
             }
-            if constexpr (with_norm) squares[c] += growth;
         }
     }
 
@@ -116,7 +148,8 @@ struct Sparse {
         }
     }
 
-    static constexpr StorageStages stages{score, accumulate, accumulate_with_norm, pack};
+    static constexpr StorageStages stages{score, accumulate, accumulate_with_norm, pack,
+                                          row_steps<Sparse>};
 };
 
 }  // namespace

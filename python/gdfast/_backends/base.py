@@ -39,6 +39,18 @@ class Dataset(NamedTuple):
         return Dataset(X, *tables)
 
 
+class Extent(NamedTuple):
+    """All that decides how a pass is cut up."""
+
+    layout: str
+    rows: int
+    columns: int
+    #: Stored cells, on average.
+    cells_a_row: int
+    cell_bytes: int
+    threads: int
+
+
 class LossCall(NamedTuple):
     loss: Loss
     #: Adjacent model columns that share one softmax; otherwise 1.
@@ -119,6 +131,10 @@ class Backend(ABC):
         self.rows: int = data.X.shape[0]
         self.columns: int = data.X.shape[1]
         self.layout = data.layout
+        cells_a_row = max(1, int(data.X.size) // self.rows)
+        self.extent = Extent(
+            self.layout, self.rows, self.columns, cells_a_row, data.X.dtype.itemsize, threads
+        )
         self.shift: Array | None = None
         self.scale: Array | None = None
 
@@ -135,7 +151,8 @@ class Backend(ABC):
 
     def standardised(self, shift: Array, scale: Array) -> Self:
         """A view in which each stored cell reads as ``(x - shift) * scale``."""
-        return (self._without_duplicates or self)._read_as(shift, scale)
+        canonical = self._without_duplicates if self.layout == "sparse" else None
+        return (canonical or self)._read_as(shift, scale)
 
     def _read_as(self, shift: Array, scale: Array) -> Self:
         view = object.__new__(type(self))
@@ -145,7 +162,7 @@ class Backend(ABC):
     @cached_property
     def _without_duplicates(self) -> Self | None:
         # Squaring or shifting the entries of a cell one by one would be wrong.
-        if self.layout != "sparse" or self.data.X.has_canonical_format:
+        if self.data.X.has_canonical_format:
             return None
         X = self.data.X.copy()
         X.sum_duplicates()

@@ -41,30 +41,30 @@ class CppBackend(Backend):
         return view
 
     def evaluate(self, loss: LossCall, weights: Array) -> tuple[Array, Array]:
-        return self._core.evaluate(plan_pass(self, len(weights)), _by_name(loss), weights)
+        return self._core.evaluate(plan_pass(self.extent, len(weights)), _by_name(loss), weights)
 
     def score(self, weights: Array, squared: bool = False) -> Array:
-        return self._core.score(plan_pass(self, len(weights)), weights, squared)
+        return self._core.score(plan_pass(self.extent, len(weights)), weights, squared)
 
     def column_moments(self, row_weights: Array | None) -> Array:
-        return self._core.column_moments(plan_pass(self, 1), row_weights)
+        return self._core.column_moments(plan_pass(self.extent, 1), row_weights)
 
     def pack(self, picks: Indices, row_weights: Array | None) -> Array:
         packed = np.empty((len(picks), padded(self.columns + 1)))
-        self._core.pack(plan_pack(self, len(picks)), picks, row_weights, packed)
+        self._core.pack(plan_pack(self.extent, len(picks)), picks, row_weights, packed)
         return packed[:, : self.columns + 1]
 
     def gram(self, picks: Indices | None, row_weights: Array | None) -> Array:
         if self.columns > _WIDEST_GRAM:
             return super().gram(picks, row_weights)
         rows = self.rows if picks is None else len(picks)
-        return self._core.gram(plan_gram(self, rows), picks, row_weights)
+        return self._core.gram(plan_gram(self.extent, rows), picks, row_weights)
 
     def descend(
         self, method: Method, first_step: int, rates: Array, state: State, records: Records
     ) -> None:
         steps, shuffled = state.step - first_step, method.shuffle_seed is not None
-        plan = plan_pass(self, len(state.weights), method.batch_size, steps, shuffled)
+        plan = plan_pass(self.extent, len(state.weights), method.batch_size, steps, shuffled)
         self._core.descend(
             plan,
             _by_name(method.loss),

@@ -4,9 +4,10 @@ Blocks and parts follow from the shape of the work alone. Parts are summed apart
 order, so the number of threads never changes a bit of the result.
 """
 
+from functools import lru_cache
 from typing import NamedTuple
 
-from gdfast._backends.base import Backend, Method
+from gdfast._backends.base import Backend, Extent, Method
 from gdfast.optimizers import GD
 
 #: Rows of weights and scores are padded to whole vectors of the widest kind.
@@ -15,10 +16,12 @@ PADDING = 8
 LOOKAHEAD = 64
 
 _MOST_PARTS = 256
-#: Ctrl-C is heard between parts.
-_LONGEST_PART = 200_000_000
 #: Cells that pay for handing a part to a thread that is waiting, and for starting one.
 _PART_CELLS, _THREAD_CELLS = 10_000, 250_000
+#: Scattered rows of data larger than the cache cost several times as much, so fewer pay.
+_CACHE_BYTES, _SCATTERED_PART_CELLS = 1 << 26, 1600
+#: Ctrl-C is heard between parts.
+_LONGEST_PART = 200_000_000
 
 
 class Plan(NamedTuple):
@@ -31,71 +34,69 @@ def padded(count: int) -> int:
     return -(-count // PADDING) * PADDING
 
 
+@lru_cache(maxsize=64)
 def plan_pass(
-    backend: Backend,
-    model_columns: int,
-    batch_size: int = 0,
-    steps: int = 1,
-    shuffled: bool = False,
+    extent: Extent, model_columns: int, batch_size: int = 0, steps: int = 1, shuffled: bool = False
 ) -> Plan:
     """For `steps` passes over `batch_size` rows each; 0 means all rows."""
-    rows = batch_size or backend.rows
-    cells = _cells_a_row(backend)
-    block_rows = min(_block_rows(backend, cells, model_columns, shuffled), padded(rows))
-    work = (cells + 4) * model_columns * (4 if backend.layout == "sparse" else 1)
+    rows, cells = batch_size or extent.rows, extent.cells_a_row
+    block_rows = min(_block_rows(extent, model_columns, shuffled), padded(rows))
+    work = (cells + 4) * model_columns * (4 if extent.layout == "sparse" else 1)
     # Each part has its own sums to clear and add, which must stay small beside its rows.
-    sums = backend.columns * model_columns
+    sums = extent.columns * model_columns
     least_rows = (16 if sums <= 1 << 14 else 64) * sums // cells
-    least_rows = min(least_rows, max(rows // 2, 16 * backend.columns // cells))
-    least_rows = min(least_rows, _LONGEST_PART // work)
-    return _split(backend, rows, block_rows, max(least_rows, _PART_CELLS // work), work * steps)
+    least_rows = min(
+        least_rows, max(rows // 2, 16 * extent.columns // cells), _LONGEST_PART // work
+    )
+    least_rows = max(least_rows, _PART_CELLS // work)
+    is_from_memory = extent.rows * cells * extent.cell_bytes > _CACHE_BYTES
+    if shuffled and extent.layout == "rows" and is_from_memory and rows <= 256:
+        least_rows = max(rows // 2, _SCATTERED_PART_CELLS // work)
+    return _split(extent, rows, block_rows, least_rows, work * steps)
 
 
-def plan_gram(backend: Backend, rows: int) -> Plan:
-    side = padded(backend.columns + 1)
+@lru_cache(maxsize=64)
+def plan_gram(extent: Extent, rows: int) -> Plan:
+    side = padded(extent.columns + 1)
     block_rows = padded(min(128, max(32, 4096 // side)))
-    return _split(backend, rows, block_rows, max(256, 64 * side), side * (1 + side // 16))
+    return _split(extent, rows, block_rows, max(256, 24 * side), side * (1 + side // 16))
 
 
-def plan_pack(backend: Backend, rows: int) -> Plan:
-    return _split(backend, rows, 64, 64, 2 * backend.columns)
+def plan_pack(extent: Extent, rows: int) -> Plan:
+    return _split(extent, rows, 64, 64, 2 * extent.columns)
 
 
 def is_direct(backend: Backend, method: Method, plan: Plan) -> bool:
     """Whether to add a batch's rows straight into the weights, with no gradient in between."""
-    size = method.batch_size
-    if size == backend.rows or not isinstance(method.rule, GD):
+    size, extent = method.batch_size, backend.extent
+    if size == extent.rows or not isinstance(method.rule, GD):
         return False
     if method.penalties is not None:
         l1, l2 = method.penalties
         if l1.any() or (l2 != l2[0]).any():
             return False
-    if backend.layout == "sparse" and size * _cells_a_row(backend) <= 16 * backend.columns:
+    if extent.layout == "sparse" and size * extent.cells_a_row <= 16 * extent.columns:
         return True
     return size <= min(plan.block_rows, plan.part_rows)
 
 
-def _cells_a_row(backend: Backend) -> int:
-    return max(1, int(backend.data.X.size) // backend.rows)
-
-
-def _block_rows(backend: Backend, cells: int, model_columns: int, shuffled: bool) -> int:
-    row_bytes: int = cells * backend.data.X.dtype.itemsize
+def _block_rows(extent: Extent, model_columns: int, shuffled: bool) -> int:
+    row_bytes = extent.cells_a_row * extent.cell_bytes
     if shuffled:
         rows = min(LOOKAHEAD // 2, (1 << 15) // row_bytes)
-    elif backend.layout == "sparse":
+    elif extent.layout == "sparse":
         rows = min(256, (1 << 14) // row_bytes)
-    elif cells <= 16:  # short blocks keep the streams of X and y moving together
+    elif extent.columns <= 16:  # short blocks keep the streams of X and y moving together
         rows = 64 if row_bytes > 32 else 128
-    elif backend.layout == "rows":  # a quarter of the second-level cache
+    elif extent.layout == "rows":  # a quarter of the second-level cache
         rows = (1 << 17) // row_bytes
     else:  # runs long enough to stream, in a block that the last-level cache holds
         rows = max(256, min(2048 if model_columns == 1 else 256, (1 << 22) // row_bytes))
     return padded(max(1, min(rows, (1 << 15) // model_columns)))
 
 
-def _split(backend: Backend, rows: int, block_rows: int, least_rows: int, work_a_row: int) -> Plan:
+def _split(extent: Extent, rows: int, block_rows: int, least_rows: int, work_a_row: int) -> Plan:
     parts = max(1, min(rows // max(least_rows, PADDING), _MOST_PARTS))
     parts = 1 << (parts.bit_length() - 1)  # a power of two shares out evenly
-    threads = max(1, min(backend.threads, parts, rows * work_a_row // _THREAD_CELLS))
+    threads = max(1, min(extent.threads, parts, rows * work_a_row // _THREAD_CELLS))
     return Plan(block_rows, padded(-(-rows // parts)), threads)

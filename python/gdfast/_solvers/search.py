@@ -212,12 +212,7 @@ class Search:
             if not self.factor.is_complete and gap > rounding:
                 gap = max(gap, _SAFETY * _fall_to_come(falls), self._gap_along_kinks())
             gap = min(gap, start.value)
-            wanted = (
-                self.tol * start.value
-                if allowed_gap is None
-                else min(allowed_gap, 0.01 * start.value)
-            )
-            wanted = max(wanted, rounding)
+            wanted = max(self.tol * start.value if allowed_gap is None else allowed_gap, rounding)
             if gap <= wanted:
                 if not polished and self._is_too_stale(wanted):
                     self.refresh()

@@ -30,7 +30,7 @@ class NumbaBackend(NumpyBackend):
         return f"numba {numba.__version__}"
 
     def evaluate(self, loss: LossCall, weights: Array) -> tuple[Array, Array]:
-        plan = plan_pass(self, len(weights))
+        plan = plan_pass(self.extent, len(weights))
         job = self._gradient_job(plan, loss, weights, self.rows)
         self._run(passes.stage("lead"), plan, job)
         return job["parts"][: len(weights), -1].copy(), job["parts"][
@@ -38,7 +38,7 @@ class NumbaBackend(NumpyBackend):
         ].copy()
 
     def score(self, weights: Array, squared: bool = False) -> Array:
-        plan, scores = plan_pass(self, len(weights)), np.empty((self.rows, len(weights)))
+        plan, scores = plan_pass(self.extent, len(weights)), np.empty((self.rows, len(weights)))
         job = self._job(plan, len(weights))
         job.update(
             task=passes.stage("scores"),
@@ -50,7 +50,7 @@ class NumbaBackend(NumpyBackend):
         return scores
 
     def column_moments(self, row_weights: Array | None) -> Array:
-        plan = plan_pass(self, 1)
+        plan = plan_pass(self.extent, 1)
         job = self._job(plan, 2)
         job.update(
             task=passes.stage("moments"),
@@ -72,7 +72,7 @@ class NumbaBackend(NumpyBackend):
             method.batch_size,
             method.shuffle_seed is not None,
         )
-        plan = plan_pass(self, count, size, steps, is_shuffled)
+        plan = plan_pass(self.extent, count, size, steps, is_shuffled)
         direct = is_direct(self, method, plan)
         is_lazy = (
             direct
@@ -104,11 +104,16 @@ class NumbaBackend(NumpyBackend):
             moments = self._padded(state.moments.reshape(2 * count, length))
             job.update(update=formulas.update_stage(method.rule.name), moments=moments)
         if is_shuffled:
-            window = min(self.rows, -(-_LEAST_WINDOW // size) * size)
+            # Prefetch the same rows of the next batch, which this thread is likely to be given.
+            row_bytes = self.extent.cells_a_row * self.extent.cell_bytes
+            lead = size if size * row_bytes <= 1 << 18 and size <= 256 else plan.block_rows
+            lead = max(lead, min(16, 8192 // row_bytes))
+            window = min(self.rows, -(-max(_LEAST_WINDOW, 8 * lead) // size) * size)
             job.update(
                 seed=method.shuffle_seed,
                 window=window,
-                order=np.zeros(window + LOOKAHEAD, np.int64),
+                lead=lead,
+                order=np.zeros(window + lead + LOOKAHEAD, np.int64),
             )
             job["low_bits"], job["high_count"] = split(self.rows)
         self._run(loop.loop_stage(direct, is_shuffled), plan, job)

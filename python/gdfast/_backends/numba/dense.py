@@ -21,7 +21,6 @@ from gdfast._backends.numba.intrinsics import (
 )
 from gdfast._backends.numba.job import compiled, inlined, job_at
 from gdfast._backends.numba.lanes import LANES
-from gdfast._backends.plan import LOOKAHEAD
 from gdfast._types import Number
 
 RAW, STANDARDISED, SQUARED = range(3)
@@ -61,10 +60,9 @@ def _lines(shape: Shape, cells: Any, job: Any, first: int, picks: int, count: in
     number, length = (count, job.columns) if shape.by_rows else (job.columns, count)
     whole = LANES * (shape.vectors - 1) if shape.vectors else length & -LANES
     has_tail = shape.vectors > 0 or whole < length
-    lead = 32 if shape.vectors else 4 if length <= 512 else 0
     return _Lines(
         cells, job.values, integers(picks), doubles(job.shift), doubles(job.scale), first, number,
-        length, job.row_stride, whole, has_tail, min(count + lead, LOOKAHEAD),
+        length, job.row_stride, whole, has_tail, job.lead,
     )  # fmt: skip
 
 

@@ -35,7 +35,6 @@ from gdfast._backends.numba.job import (
     job_at,
 )
 from gdfast._backends.numba.lanes import LANES
-from gdfast._backends.plan import LOOKAHEAD
 from gdfast._elementary import soft_threshold, where
 from gdfast._types import Number
 from gdfast.losses import Softmax
@@ -49,12 +48,20 @@ _TARGET_BYTES_AHEAD = 2048
 
 @inlined
 def _gather(
-    cells: Any, address: int, size: int, stride: int, first: int, picks: int, count: int, into: Any
+    cells: Any,
+    address: int,
+    size: int,
+    stride: int,
+    first: int,
+    picks: int,
+    count: int,
+    lead: int,
+    into: Any,
 ) -> None:
     if picks:
         rows = integers(picks)
         for i in range(count):
-            prefetch(address + rows[i + LOOKAHEAD] * stride * size)
+            prefetch(address + rows[i + lead] * stride * size)
             into[i] = cells[rows[i] * stride]
         return
     whole = count & -LANES if stride == 1 else 0
@@ -66,15 +73,19 @@ def _gather(
 
 
 @inlined
-def _fetch(table_address: int, c: int, first: int, picks: int, count: int, into: Any) -> None:
+def _fetch(
+    job: Any, table_address: int, c: int, first: int, picks: int, count: int, into: Any
+) -> None:
     """A table is five integers: its address, cell size, columns, row stride and column stride."""
     table = integers(table_address)
     size, columns, stride = table[1], table[2], table[3]
     address = table[0] + (0 if columns == 1 else c % columns * table[4] * size)
     if size == 4:
-        _gather(pointer(address, np.float32), address, 4, stride, first, picks, count, into)
+        _gather(
+            pointer(address, np.float32), address, 4, stride, first, picks, count, job.lead, into
+        )
     else:
-        _gather(doubles(address), address, 8, stride, first, picks, count, into)
+        _gather(doubles(address), address, 8, stride, first, picks, count, job.lead, into)
 
 
 @inlined
@@ -103,11 +114,11 @@ def loss_stage(name: str) -> Any:
         offsets = doubles(scratch + 16 * job.score_stride)
         has_weights, has_offsets = job.weight != 0, job.offset != 0
         if has_weights:
-            _fetch(job.weight, 0, first, picks, count, weights)
+            _fetch(job, job.weight, 0, first, picks, count, weights)
         for c in range(job.model_columns):
-            _fetch(job.y, c, first, picks, count, y)
+            _fetch(job, job.y, c, first, picks, count, y)
             if has_offsets:
-                _fetch(job.offset, c, first, picks, count, offsets)
+                _fetch(job, job.offset, c, first, picks, count, offsets)
             z, sums = doubles(scores + 8 * c * job.score_stride), doubles(columns + 8 * c * SUMMED)
             shape, width = (
                 broadcast(doubles(job.parameters)[2 * c]),
@@ -150,13 +161,13 @@ def _apply_softmax(
     )
     by_class, z, sums = vectors(scratch + 24 * stride), doubles(scores), doubles(columns)
     if job.weight:
-        _fetch(job.weight, 0, first, picks, count, weights)
-    _fetch(job.y, 0, first, picks, count, y)
+        _fetch(job, job.weight, 0, first, picks, count, weights)
+    _fetch(job, job.y, 0, first, picks, count, y)
     for i in range(0, count, LANES):
         store(weights, i, keep_first(load(weights, i) if job.weight else broadcast(1.0), count - i))
     for c in range(job.model_columns):
         if job.offset:
-            _fetch(job.offset, c, first, picks, count, offsets)
+            _fetch(job, job.offset, c, first, picks, count, offsets)
         for i in range(0, count, LANES):
             score = (
                 sums[c * SUMMED + SCORE_SCALE] * load(z, c * stride + i)

@@ -28,7 +28,7 @@ _FIELDS = """
     weights parts scratch out row_weights classes parameters
     team batch_first batch_picks batch_count
     rule_settings moments carry l1 l2 fit_intercept batch_size is_lazy growth
-    seed order window low_bits high_count
+    seed order window lead low_bits high_count
     first_step steps rates rate_stride loss_records weight_records gradient_records
 """
 FIELDS = _FIELDS.split()

@@ -42,7 +42,7 @@ def _fill_order(job: Any, epoch: int, first: int) -> None:
         round_key(seed, epoch, 0), round_key(seed, epoch, 1), round_key(seed, epoch, 2),
         round_key(seed, epoch, 3), round_key(seed, epoch, 4), round_key(seed, epoch, 5),
     )  # fmt: skip
-    known = min(job.window + LOOKAHEAD, rows - first)
+    known = min(job.window + job.lead + LOOKAHEAD, rows - first)
     for sweep in range(sweeps(rows)):
         for i in range(known):
             order[i] = permute(order[i] if sweep else first + i, keys, sweep, low_bits, high_count)

@@ -126,6 +126,7 @@ GDFAST_INLINE void store_sums(double* to, Vector a, Vector b, Vector c, Vector d
 // Takes an integer, since the address may lie past the end of the array.
 GDFAST_INLINE void prefetch(std::uintptr_t address) {
     __builtin_prefetch(reinterpret_cast<const void*>(address));
+    asm volatile("");  // or GCC finds that a loop of prefetches does nothing, and deletes it
 }
 
 GDFAST_INLINE std::uintptr_t address_of(const void* pointer, Index bytes_on = 0) {

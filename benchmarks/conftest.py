@@ -7,9 +7,9 @@ import pytest
 from harness import Entry
 
 #: A contender is repeated until it has had this long, within these numbers of rounds.
-_SECONDS, _LEAST_ROUNDS, _MOST_ROUNDS = 1.5, 3, 300
+_SECONDS, _LEAST_ROUNDS, _MOST_ROUNDS = 0.7, 3, 300
 #: One round is enough for a contender this slow.
-_SLOW_SECONDS = 4.0
+_SLOW_SECONDS = 3.0
 #: OpenBLAS's threads spin after a call, and would slow whoever is timed next.
 _SETTLING_SECONDS = 0.2
 
@@ -21,10 +21,14 @@ def timed(benchmark, request):
     `check` is given each timed run's result. It returns None if that is right, and otherwise says
     what is wrong: gdfast then fails the benchmark, and a peer is reported but not counted.
     A contender's name starts with "gdfast" if it is ours; plain "gdfast" is the one that the
-    work's targets are about.
+    work's targets are about. `seconds` is the time of a run that has been checked already.
     """
 
-    def run(work, contender, function, check, note=""):
+    def run(work, contender, function, check, note="", seconds=0.0):
+        if seconds > _SLOW_SECONDS:
+            benchmark.pedantic(lambda: None, rounds=1)
+            benchmark.extra_info.update(Entry(work, contender, "", note).as_json(), seconds=seconds)
+            return
         faults, results = [], []
 
         def call():

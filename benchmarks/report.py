@@ -42,7 +42,7 @@ METHOD = """\
 `make bench` runs the suite in `benchmarks/` and writes this page.
 
 - A time is the best of at least 3 runs through the public API, input checks included; a run of
-  over 4 s is timed once. Compilation and imports are left out, for every contender.
+  over 3 s is timed once. Compilation and imports are left out, for every contender.
 - Every timed run has its result checked. A peer counts only if it gets the right answer: for a
   fit, an objective within 1e-6 of the optimum. gdfast is held to its own default tolerance, 1e-8
   for smooth problems. Each iterative peer runs at the loosest tolerance that passes.

@@ -180,17 +180,20 @@ def test_to_the_optimum(timed, absent, case, contender):
     if not is_installed(module):
         absent(work, contender)
         return
+    fit(
+        X[:: 1 + len(y) // 2000], y[:: 1 + len(y) // 2000], case.l1, max(case.l2, 1e-3), 1e-2
+    )  # imports
     check, started = checker(case, X, y, 1e-6), time.perf_counter()
     for tol in peers.TOLERANCES:
         began = time.perf_counter()
-        fault = check(fit(X, y, case.l1, case.l2, tol))
-        seconds = time.perf_counter() - began
+        weights = fit(X, y, case.l1, case.l2, tol)
+        seconds, fault = time.perf_counter() - began, check(weights)
         if not fault or time.perf_counter() - started > _PATIENCE_SECONDS:
             break
     if fault:
         absent(work, contender, f"{fault} after {seconds:.2g} s")
     else:
-        timed(work, contender, lambda: fit(X, y, case.l1, case.l2, tol), check)
+        timed(work, contender, lambda: fit(X, y, case.l1, case.l2, tol), check, seconds=seconds)
 
 
 @pytest.mark.parametrize("contender", ["gdfast", "gdfast, logistic", "scikit-learn"])

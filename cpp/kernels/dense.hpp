@@ -16,6 +16,11 @@ struct RowProducts {
                                        const Panel& in, const Panel& out) {
         const RowLines<Cell, reading, picked> lines(X, block, visit);
         if constexpr (vectors == 0) {
+            if constexpr (!picked && reading != Reading::squared) {
+                if (visit == Visit::second && out.count > 2) {
+                    return combine(BusyRowLines<Cell, reading>(X, block, visit), in, out);
+                }
+            }
             visit == Visit::first ? dots<false>(lines, in, out) : combine(lines, in, out);
         } else {
             visit == Visit::first ? narrow_dots<vectors>(lines, in, out)

@@ -52,6 +52,18 @@ struct RowLines {
     }
 };
 
+// With several targets the arithmetic outlasts the read, so the next block is fetched under it.
+template <class Cell, Reading reading>
+struct BusyRowLines : RowLines<Cell, reading, false> {
+    using RowLines<Cell, reading, false>::RowLines;
+    static constexpr int prefetched(int group) { return group; }
+    template <int group>
+    GDFAST_INLINE std::uintptr_t ahead(Index first, int r, Index spacing) const {
+        return address_of(this->at(first + r * spacing),
+                          this->count * this->stride * Index{sizeof(Cell)});
+    }
+};
+
 // Hardware needs a page or two to pick up a stream, so `short_runs` prefetch the next group.
 template <class CellType, Reading reading, bool short_runs>
 struct ColumnLines {

@@ -138,7 +138,7 @@ GDFAST_INLINE void dots(const Lines lines, const Panel vectors, const Panel out)
 // out[c] += factors[c][i] * line i, for every i
 template <class Lines>
 GDFAST_INLINE void combine(const Lines lines, const Panel factors, const Panel out) {
-    for_tiles<2>(
+    for_tiles<3>(
         lines, out.count, [&](auto tile, Index first, Index spacing, Index target) GDFAST_LAMBDA {
             constexpr int group = tile.group, targets = tile.targets;
             double* to = out.values + target * out.stride;

@@ -42,6 +42,12 @@ def glimpse(source: Source) -> Seen:
     return source.reduce(_glimpse_shard, _join)._replace(rows=source.rows)
 
 
+def from_scales(rows: int, mean: Array, scale: Array) -> Seen:
+    """For dense columns that a solver has measured already. A constant one has a scale of 0."""
+    variance = np.divide(1.0, scale * scale, out=np.zeros(len(scale)), where=scale > 0.0)
+    return Seen(rows, mean, variance, np.ones(len(scale)))
+
+
 def survey(shard: Backend, near: Array | None = None) -> Seen:
     """About one pass. Moments about a point `near` the rows lose no digits to an offset."""
     X, weight, rows = shard.data.X, shard.data.weight, shard.rows

@@ -13,7 +13,7 @@ from gdfast._inputs.data import Schema
 from gdfast._inputs.options import Controls, Settings
 from gdfast._model import Model
 from gdfast._problem import Problem
-from gdfast._seen import glimpse
+from gdfast._seen import from_scales, glimpse, nothing_seen
 from gdfast._solvers.descent import Descent
 from gdfast._solvers.stepper import method_for
 from gdfast._source import InMemory
@@ -72,7 +72,7 @@ class Training:
         self._controls, self._start = controls, start
         first_epoch = start.epochs if start.final.state else 0
         self._last_epoch = first_epoch + (controls.epochs or _epoch_cap(problem, each[0]))
-        self._seen = glimpse(problem.source)
+        self._seen = nothing_seen(problem.source.columns)._replace(rows=problem.source.rows)
         self._validate = None
         if controls.validation is not None:
             rows = read_rows("validation", controls.validation, schema, problem.loss)
@@ -99,7 +99,16 @@ class Training:
         if isinstance(rule, LBFGS):
             from gdfast._solvers.optimum import Optimum
 
-            return Optimum(problem, init, tol, rule.memory)
+            run = Optimum(problem, init, tol, rule.memory)
+            source, space = problem.source, run.space
+            is_centred = problem.fit_intercept and not (source.is_sparse or space.has_wild_cells)
+            self._seen = (
+                from_scales(source.rows, space.shift, space.scale)
+                if is_centred
+                else glimpse(source)
+            )
+            return run
+        self._seen = glimpse(problem.source)
         size, seed = settings.batch_size, settings.shuffle_seed
         has_batches = (size or problem.source.rows) < problem.source.rows
         default_tol = 1e-2 if has_batches else 1e-4 if problem.loss.is_kinked else 1e-6

@@ -269,18 +269,16 @@ class Softmax(Loss):
             z[c] = z[c] * inverse - where(y == float(c), 1.0, 0.0)
         return log(total) - own
 
-    def curvature(self, z: Array, y: Array, shape: float, width: float) -> Array:
-        probability = self.mean(z)
-        return probability * (1.0 - probability)
-
     def steepest_curvature(self, y: Array, unit: float) -> float:
         return 0.5
 
     @np.errstate(under="ignore")
     def mean(self, z: Array) -> Array:
-        odds: Array = np.exp(z - z.max(axis=-1, keepdims=True))
-        odds /= odds.sum(axis=-1, keepdims=True)
-        return odds
+        odds = z.T.copy()  # NumPy reduces a long axis far faster than a short one
+        odds -= odds.max(axis=0)
+        np.exp(odds, out=odds)
+        odds /= odds.sum(axis=0)
+        return odds.T
 
 
 BY_NAME: dict[str, type[Loss]] = {loss.name: loss for loss in Loss.__subclasses__()}

@@ -15,6 +15,7 @@ from gdfast.optimizers import Optimizer
 
 #: A block of packed rows has this many cells, and at least this many rows to keep BLAS busy.
 _PACKED_CELLS, _PACKED_ROWS = 1 << 18, 1024
+_MIRRORED = 64
 
 
 class Dataset(NamedTuple):
@@ -137,6 +138,7 @@ class Backend(ABC):
         )
         self.shift: Array | None = None
         self.scale: Array | None = None
+        self._latest_view: Self | None = None
 
     @classmethod
     def describe(cls) -> str:
@@ -150,13 +152,16 @@ class Backend(ABC):
         return other._read_as(self.shift, self.scale)
 
     def standardised(self, shift: Array, scale: Array) -> Self:
-        """A view in which each stored cell reads as ``(x - shift) * scale``."""
-        canonical = self._without_duplicates if self.layout == "sparse" else None
-        return (canonical or self)._read_as(shift, scale)
+        """A view in which each stored cell reads as ``(x - shift) * scale``. Neither may change."""
+        latest = self._latest_view  # a solver asks for the same one at every pass
+        if latest is None or latest.shift is not shift or latest.scale is not scale:
+            canonical = self._without_duplicates if self.layout == "sparse" else None
+            latest = self._latest_view = (canonical or self)._read_as(shift, scale)
+        return latest
 
     def _read_as(self, shift: Array, scale: Array) -> Self:
         view = object.__new__(type(self))
-        vars(view).update(vars(self), shift=shift, scale=scale)
+        vars(view).update(vars(self), shift=shift, scale=scale, _latest_view=None)
         return view
 
     @cached_property
@@ -193,7 +198,12 @@ class Backend(ABC):
         upper = np.zeros((self.columns + 1, self.columns + 1), order="F")
         for block in self.packed_blocks(picks, row_weights):
             upper = dsyrk(1.0, block.T, beta=1.0, c=upper, overwrite_c=True)
-        return upper + np.triu(upper, 1).T
+        gram: Array = upper.T
+        for start in range(0, len(gram), _MIRRORED):  # a block at a time stays in cache
+            stop = start + _MIRRORED
+            gram[start:stop, stop:] = gram[stop:, start:stop].T
+            gram[start:stop, start:stop] += np.tril(gram[start:stop, start:stop], -1).T
+        return gram
 
     @abstractmethod
     def evaluate(self, loss: LossCall, weights: Array) -> tuple[Array, Array]:

@@ -91,7 +91,7 @@ def _block_rows(extent: Extent, model_columns: int, shuffled: bool) -> int:
     elif extent.layout == "rows":  # a quarter of the second-level cache
         rows = (1 << 17) // row_bytes
     else:  # runs long enough to stream, in a block that the last-level cache holds
-        rows = max(256, min(2048 if model_columns == 1 else 256, (1 << 22) // row_bytes))
+        rows = max(256, min(2048 if model_columns == 1 else 1024, (1 << 22) // row_bytes))
     return padded(max(1, min(rows, (1 << 15) // model_columns)))
 
 

@@ -21,6 +21,8 @@ from gdfast.losses import Squared
 
 #: What the first preconditioner may cost: so many passes, or so many nanoseconds.
 _FIRST_PASSES, _FIRST_COST = 40, 5e6
+#: Up to here, weighing the choices would cost more than any of them.
+_SMALL_CELLS = 50_000
 
 
 class Kind(IntEnum):
@@ -63,6 +65,14 @@ class Curvature:
             is_late = recipe.kind in (Kind.WIDE, Kind.COUPLED) and not self.space.problem.l1
             return recipe.cost <= max(_FIRST_COST, 0 if is_late else _FIRST_PASSES * self.pass_cost)
 
+        source = self.space.problem.source
+        if (
+            self.space.problem.classes == 1
+            and source.columns < source.rows
+            and source.cells <= _SMALL_CELLS
+            and not source.is_sparse
+        ):
+            return self._sampled(Kind.DENSE, source.rows)
         diagonal, *others = self._recipes(0.0, 0)
         return max(filter(is_worth_it, others), default=diagonal)
 

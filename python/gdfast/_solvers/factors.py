@@ -130,10 +130,12 @@ class Hessian(Factor):
         self.covered = np.arange(len(matrix)) if covered is None else covered
 
     def solve(self, gradient: Array, free: Array | None = None) -> Array:
-        chosen = np.arange(len(gradient)) if free is None else np.flatnonzero(free)
-        solution = np.zeros_like(gradient)
+        chosen = np.arange(len(gradient)) if free is None else free.nonzero()[0]
+        solution = np.zeros(len(gradient))
         if len(chosen):
             # Under the ridge a collinear set takes a long step, until one of its weights is zero.
-            part = Cholesky(self.matrix[np.ix_(chosen, chosen)], self.curvature, ridge=1e-11)
+            part = Cholesky(
+                self.matrix.take(chosen, 0).take(chosen, 1), self.curvature, ridge=1e-11
+            )
             solution[chosen] = part.solve(gradient[chosen])
         return solution

@@ -27,9 +27,11 @@ def _from_grams(space: Space, grams: Array, covered: Indices | slice) -> tuple[A
     curvatures = hessians[:, -1, -1].copy()
     if not space.problem.fit_intercept:
         hessians[:, -1, :] = hessians[:, :, -1] = 0.0
-    diagonals = np.einsum("kjj->kj", hessians)
-    diagonals += 2.0 * space.l2[covered]
-    diagonals += (diagonals == 0.0) * curvatures[:, None]
+    diagonals = hessians.reshape(len(hessians), -1)[:, :: hessians.shape[1] + 1]
+    if space.problem.l2:
+        diagonals += 2.0 * space.l2[covered]
+    if not diagonals.all():
+        diagonals += (diagonals == 0.0) * curvatures[:, None]
     return hessians, curvatures
 
 

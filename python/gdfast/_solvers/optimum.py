@@ -50,8 +50,7 @@ class Searches:
 
     @property
     def theta(self) -> Array:
-        thetas = [search.position.theta for search in self.each]
-        return np.concatenate(thetas).reshape(self.space.problem.outputs, -1)
+        return self._stacked([search.position.theta for search in self.each])
 
     @property
     def value(self) -> float:
@@ -64,6 +63,10 @@ class Searches:
             worst for worst in (None, "stalled", "separable", "converged") if worst in outcomes
         )
 
+    def _stacked(self, thetas: list[Array]) -> Array:
+        joined = thetas[0] if len(thetas) == 1 else np.concatenate(thetas)
+        return joined.reshape(self.space.problem.outputs, -1)
+
     def finish(self, most_passes: int) -> None:
         for _ in range(most_passes):
             if self.outcome:
@@ -73,8 +76,7 @@ class Searches:
     def take_pass(self) -> None:
         targets = len(self.each)
         self._call.parameters[:, 1] = [search.width for search in self.each]
-        theta = np.concatenate(self._asked).reshape(self.space.problem.outputs, -1)
-        loss, gradient = self.space.evaluate(theta, self._call)
+        loss, gradient = self.space.evaluate(self._stacked(self._asked), self._call)
         values, gradients = (
             loss.reshape(targets, -1).sum(axis=1).tolist(),
             gradient.reshape(targets, -1),
@@ -156,6 +158,7 @@ class Optimum(Run):
     def __init__(self, problem: Problem, init: Array, tol: float | None, memory: int) -> None:
         self._problem = problem
         self._searches = start_searches(problem, init, tol, memory)
+        self.space = self._searches.space
         self.state = self._progress(0)
         self.outcomes = [None]
 
@@ -181,9 +184,7 @@ class Optimum(Run):
         return Final(self.state.weights, self.epoch, None if is_smoothed else self.state.value)
 
     def _progress(self, epoch: int) -> _Progress:
-        return _Progress(
-            epoch, self._searches.space.result(self._searches.theta), self._searches.value
-        )
+        return _Progress(epoch, self.space.result(self._searches.theta), self._searches.value)
 
 
 _NO_RATE = np.array([[np.nan]])

@@ -44,7 +44,7 @@ def scores_and_targets(shard: Backend, point: Point) -> tuple[Array, Array]:
     if point.theta[:, :-1].any():
         z = shard.score(point.theta)
     else:
-        z = np.tile(point.theta[:, -1], (shard.rows, 1))
+        z = np.full((shard.rows, len(point.theta)), point.theta[:, -1])
     if offset is not None:
         whole = offset.shape[1] in (1, len(point.theta))
         z += offset if whole else offset[:, point.target, None]
@@ -94,17 +94,19 @@ def curved_rows(shard: Backend, point: Point, fraction: float = 1.0) -> Curved:
         curvature = np.full((shard.rows, 1), 2.0)
     else:
         z, y = scores_and_targets(shard, point)
-        curvature = point.loss.curvature(z, y, point.shape, point.width)
-        # Without a floor, rows that are fitted with certainty would look like a loss of rank.
-        curvature += 1e-16 * float(np.median(curvature[:: 1 + len(z) // 64])) + 1e-100
         if isinstance(point.loss, Softmax):
             probabilities = point.loss.mean(z)
+            curvature = probabilities * (1.0 - probabilities)
+        else:
+            curvature = point.loss.curvature(z, y, point.shape, point.width)
+        # Without a floor, rows that are fitted with certainty would look like a loss of rank.
+        some = np.sort(curvature[:: 1 + len(z) // 16], axis=None)
+        curvature += 1e-16 * some[len(some) // 2] + 1e-100
         if point.ignores_idle_rows:
-            pull = (
-                np.abs(point.loss.terms(z, y, point.shape, point.width)[1])
-                if probabilities is None
-                else np.abs(probabilities - (y == np.arange(z.shape[1])))
-            )
+            if probabilities is None:
+                pull = np.abs(point.loss.terms(z, y, point.shape, point.width)[1])
+            else:
+                pull = np.abs(probabilities - (y == np.arange(z.shape[1])))
             curvature *= np.where(pull < 1e-2 * pull.mean(), 1e-24, 1.0)
     if weight is not None:
         curvature *= weight[:, None]

@@ -275,6 +275,8 @@ class Search:
         theta, value, _ = self.position
         if self._l1 is not None and ((theta + step.direction == 0.0) & (theta != 0.0)).any():
             return True
+        if self._l1 is not None and self._is_exact:  # its step was exact
+            return False
         if not (self._polish or value < 1e-9 * self.factor.curvature * dot(theta, theta)):
             return False
         gaining = done < 2 or len(self._gaps) < 2 or gap < 0.1 * self._gaps[-2]

@@ -5,8 +5,8 @@ objective is the same; only its units differ. X itself is never changed.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property, partial
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -16,7 +16,7 @@ from gdfast._problem import Problem, evaluate
 from gdfast._solvers.costs import LARGEST_SIDE
 from gdfast._solvers.rows import bulk_of_columns
 from gdfast._source import add, first
-from gdfast._types import EPSILON, Array
+from gdfast._types import EPSILON, Array, Mask
 
 T = TypeVar("T")
 
@@ -25,7 +25,7 @@ T = TypeVar("T")
 _FOLDING_CELLS, _FOLDING_OFFSET = 500_000, 1e3
 
 
-@dataclass(frozen=True)
+@dataclass
 class Space:
     problem: Problem
     #: Sparse data keeps its zeros: only columns with every cell stored are shifted.
@@ -37,33 +37,30 @@ class Space:
     #: Some column is scaled by its bulk, and has a few cells far outside it.
     has_wild_cells: bool = False
 
-    @cached_property
-    def active(self) -> Any:
-        """The weights that can move."""
-        return np.append(self.scale > 0.0, self.problem.fit_intercept)
+    #: The weights that can move.
+    active: Mask = field(init=False)
+    #: The penalties on each weight.
+    l1: Array = field(init=False)
+    l2: Array = field(init=False)
+    #: Of the standardised columns. The rounding in a column's cells is in step with this.
+    uncentred_norms: Array = field(init=False)
+    _folds: bool = field(init=False)
 
-    @cached_property
-    def l1(self) -> Array:
-        return np.append(self.problem.l1 * self.scale, 0.0)
-
-    @cached_property
-    def l2(self) -> Array:
-        return np.append(self.problem.l2 * self.scale**2, 0.0)
-
-    @cached_property
-    def uncentred_norms(self) -> Array:
-        """Of the standardised columns. The rounding in a column's cells is in step with this."""
-        return np.append(np.hypot(1.0, self.shift * self.scale + self.centre), 1.0)
-
-    @cached_property
-    def _folds(self) -> bool:
-        large = self.problem.source.cells >= _FOLDING_CELLS
-        return large and bool(np.abs(self.shift * self.scale).max() <= _FOLDING_OFFSET)
+    def __post_init__(self) -> None:
+        scale, offsets = np.zeros((2, len(self.scale) + 1))
+        scale[:-1], offsets[:-1] = self.scale, self.shift * self.scale
+        is_large = self.problem.source.cells >= _FOLDING_CELLS
+        self._folds = is_large and bool(np.abs(offsets).max() <= _FOLDING_OFFSET)
+        offsets[:-1] += self.centre
+        self.uncentred_norms = np.hypot(1.0, offsets)
+        self.l1, self.l2 = self.problem.l1 * scale, self.problem.l2 * scale * scale
+        self.active = scale > 0.0
+        self.active[-1] = self.problem.fit_intercept
 
     def to_raw(self, theta: Array) -> Array:
         weights = theta.copy()
         weights[..., :-1] *= self.scale
-        weights[..., -1] -= np.einsum("...j,j", weights[..., :-1], self.shift)
+        weights[..., -1] -= (weights[..., :-1] * self.shift).sum(axis=-1)
         return weights
 
     def result(self, theta: Array) -> Array:
@@ -120,7 +117,7 @@ def measure(problem: Problem, least_offset: float = 100.0) -> Space:
     if not problem.fit_intercept:
         variance, mean = variance + mean * mean, np.zeros_like(mean)
     elif not source.is_sparse:
-        shift, mean = shift + mean, np.zeros_like(mean)
+        shift, mean = shift + mean, 0.0 * mean
     elif (variance * least_offset**2 < mean * mean).any():
         is_full = source.reduce(stored_cells) == source.rows
         shift = np.where(is_full, source.reduce(_heaviest_row, first), 0.0)
@@ -155,8 +152,10 @@ def _moments_about(problem: Problem, shift: Array) -> tuple[Array, Array]:
     source = problem.source
     function = partial(_standardised, _moments, shift, np.ones(source.columns))
     mean, square = source.reduce(function) / source.total_weight
-    usable = (square < 1e300) & ((square > 1e-290) | (mean == 0.0))
-    if not usable.all():
+    is_ordinary = square.max() < 1e300 and square.min() > 1e-290
+    if not (
+        is_ordinary or (usable := (square < 1e300) & ((square > 1e-290) | (mean == 0.0))).all()
+    ):
         source.confirm(False)
         raise ValueError(
             f"column {usable.argmin()} of X varies on a scale outside 1e-145 to 1e150, where its "

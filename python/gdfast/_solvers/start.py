@@ -1,5 +1,6 @@
 """Where a self-tuned solver starts."""
 
+import math
 from functools import partial
 
 import numpy as np
@@ -27,16 +28,16 @@ def point_of(problem: Problem, theta: Array, target: int, width: float = 0.0) ->
 
 def null_weights(problem: Problem) -> Array:
     """No coefficients, and about the best intercepts for that. The same in any `Space`."""
-    if not problem.source.reduce(_targets_are_finite, min):
-        problem.source.confirm(False)
     weights, loss = problem.zeros(), problem.loss
+    source = problem.source
+    totals, exposure = source.reduce(
+        partial(_target_sums, problem.classes, isinstance(loss, Poisson))
+    )
+    if not math.isfinite(totals.sum()):
+        source.confirm(False)
     if not problem.fit_intercept:
         return weights
-    source = problem.source
     if isinstance(loss, (Squared, Poisson, Logistic, Softmax)):
-        totals, exposure = source.reduce(
-            partial(_target_sums, problem.classes, isinstance(loss, Poisson))
-        )
         _require_finite_intercepts(problem, totals)
         if isinstance(loss, Squared):
             weights[:, -1] = (totals - exposure) / source.total_weight
@@ -68,16 +69,11 @@ def better_of(space: Space, null: Array, given: Array) -> Array:
     )
 
 
-def _targets_are_finite(shard: Backend) -> bool:
-    assert shard.data.y is not None
-    return bool(np.isfinite(shard.data.y).all())
-
-
 def _require_finite_intercepts(problem: Problem, totals: Array) -> None:
     if isinstance(problem.loss, Poisson) and not totals.all():
         raise ValueError("every count in y is 0, so Poisson loss has no finite optimum")
-    lone_class = totals.max() >= (1.0 - 1e-15) * problem.source.total_weight or not totals.any()
-    if problem.loss.is_classifier and lone_class:
+    everything = (1.0 - 1e-15) * problem.source.total_weight
+    if problem.loss.is_classifier and not 0.0 < totals.max() < everything:
         raise ValueError("sample_weight leaves only one class; a classifier needs two")
 
 

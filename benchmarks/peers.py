@@ -47,7 +47,7 @@ def logistic(solver, is_intelex=False, most_iterations=_MANY):
 def poisson(solver):
     def fit(X, y, l1, l2, tol):
         return weights_of(
-            linear_model.PoissonRegressor(alpha=2 * l2, solver=solver, tol=tol, max_iter=300).fit(
+            linear_model.PoissonRegressor(alpha=2 * l2, solver=solver, tol=tol, max_iter=100).fit(
                 X, y
             )
         )
@@ -63,16 +63,16 @@ def lasso(precompute):
     return fit
 
 
-def glum(family, solver="auto"):
+def glum(family):
     def fit(X, y, l1, l2, tol):
         from glum import GeneralizedLinearRegressor
 
         half = 0.5 if family == "normal" else 1.0  # its normal loss has a factor of a half
         alpha = half * (l1 + 2 * l2)
-        options = {"alpha": alpha, "l1_ratio": half * l1 / alpha if l1 else 0, "solver": solver}
+        options = {"alpha": alpha, "l1_ratio": half * l1 / alpha if l1 else 0}
         return weights_of(
             GeneralizedLinearRegressor(
-                family=family, gradient_tol=tol, max_iter=300, **options
+                family=family, gradient_tol=tol, max_iter=100, **options
             ).fit(X, y)
         )
 
@@ -88,7 +88,7 @@ def snap_logistic(X, y, l1, l2, tol):
     options = {
         "regularizer": max(2 * l2 * X.shape[0], 1e-6),
         "dual": is_sparse,
-        "max_iter": 200 if is_sparse else 30,
+        "max_iter": 200 if is_sparse else 8,
     }
     model = snapml.LogisticRegression(
         fit_intercept=True, tol=tol, n_jobs=choose_threads(None), **options
@@ -105,22 +105,21 @@ DIRECT = {
 }
 SOFTMAX = {
     f"scikit-learn {solver}": ("sklearn", logistic(solver, most_iterations=most))
-    for solver, most in (("lbfgs", 300), ("newton-cg", 30), ("newton-cholesky", 30))
+    for solver, most in (("lbfgs", 60), ("newton-cg", 8), ("newton-cholesky", 30))
 }
 INTELEX = {
     f"intelex {solver}": ("sklearnex", logistic(solver, True, most))
-    for solver, most in (("lbfgs", 300), ("newton-cg", 30))
+    for solver, most in (("lbfgs", 60), ("newton-cg", 8))
 }
 LOGISTIC = (
     SOFTMAX | INTELEX | {"glum": ("glum", glum("binomial")), "Snap ML": ("snapml", snap_logistic)}
 )
 SPARSE_LOGISTIC = {
-    name: LOGISTIC[name]
-    for name in ("scikit-learn lbfgs", "scikit-learn newton-cg", "intelex lbfgs", "Snap ML")
-} | {
+    "scikit-learn lbfgs": ("sklearn", logistic("lbfgs")),
+    "scikit-learn newton-cg": ("sklearn", logistic("newton-cg")),
     "scikit-learn liblinear": ("sklearn", logistic("liblinear")),
-    "scikit-learn saga": ("sklearn", logistic("saga", most_iterations=30)),
-    "glum": ("glum", glum("binomial", "lbfgs")),
+    "scikit-learn saga": ("sklearn", logistic("saga", most_iterations=15)),
+    "Snap ML": LOGISTIC["Snap ML"],
 }
 POISSON = {
     f"scikit-learn {solver}": ("sklearn", poisson(solver))

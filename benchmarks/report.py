@@ -45,7 +45,9 @@ METHOD = """\
   over 3 s is timed once. Compilation and imports are left out, for every contender.
 - Every timed run has its result checked. A peer counts only if it gets the right answer: for a
   fit, an objective within 1e-6 of the optimum. gdfast is held to its own default tolerance, 1e-8
-  for smooth problems. Each iterative peer runs at the loosest tolerance that passes.
+  for smooth problems. Each iterative peer runs at the loosest tolerance that passes. On dense
+  data its iterations are capped, at more than well-scaled columns need; one that fails for 6 s is
+  given up, with its gap and time shown.
 - "Lead" is the fastest counted peer's time over gdfast's (C++ backend). Under 1× is a loss.
 - "Raw and correlated" columns have scales from 0.1 to 100, non-zero means, and a correlation of
   0.9 between neighbours. The sparse matrix has about 50 cells a row, with Zipf frequencies.

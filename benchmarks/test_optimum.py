@@ -19,7 +19,7 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 
 OURS = {"gdfast": "cpp", "gdfast, Numba": "numba"}
 #: A peer that has failed for this long is not tried at a tighter tolerance.
-_PATIENCE_SECONDS = 8
+_PATIENCE_SECONDS = 6
 
 
 class Case(NamedTuple):

@@ -8,6 +8,7 @@ from scipy import sparse
 import exact
 import gdfast
 import textbook
+from gdfast._solvers import curvature
 from loss_table import LOSSES, SQUARED, every_loss
 from samples import WIDE, dense_and_sparse, draw, draw_raw, every_layout
 
@@ -271,3 +272,21 @@ def test_a_huge_sparse_matrix_is_never_made_dense():
     y = rng.normal(size=size)
     model = gdfast.fit(X, y, l2=1 / size)
     assert_allclose(model.predict(X), (y + y.mean()) / 2, atol=1e-3)
+
+
+@pytest.mark.parametrize("name", ["absolute", "quantile"])
+def test_a_kink_is_solved_with_no_matrix_to_precondition_it(name, monkeypatch):
+    X, y = draw(LOSSES[name], 120, 400)
+    with_matrix = gdfast.fit(X, y, loss=LOSSES[name].loss, l2=0.01)
+    monkeypatch.setattr(curvature, "LARGEST_SIDE", 1)
+    model = gdfast.fit(X, y, loss=LOSSES[name].loss, l2=0.01)
+    assert model.stop_reason == "converged"
+    assert model.final_loss == pytest.approx(with_matrix.final_loss, rel=1e-4)
+
+
+def test_targets_that_leave_no_finite_intercept_are_refused():
+    x, labels = np.arange(6.0), np.arange(6) % 2
+    with pytest.raises(ValueError, match="only one class"):
+        gdfast.fit(x, labels, loss="logistic", l2=0.1, sample_weight=labels)
+    with pytest.raises(ValueError, match="every count in y is 0"):
+        gdfast.fit(x, np.zeros(6), loss="poisson")

@@ -5,6 +5,7 @@ import pytest
 
 import gdfast
 import textbook
+from gdfast._backends import plan
 from gdfast._solvers.stepper import Stepper
 from loss_table import LOSSES
 from samples import WIDE, assert_same_run, dense_and_sparse, draw, draw_raw, every_layout
@@ -24,6 +25,17 @@ def test_threads_change_no_bit(backend, store, name, batch_size):
     assert_same_run(alone, textbook.train(X, y, row, **options))
     for model in teams:
         assert_same_run(model, alone, rtol=0)
+
+
+@pytest.mark.parametrize("batch_size", [32, 200])
+def test_threads_that_share_each_shuffled_batch_change_no_bit(backend, batch_size, monkeypatch):
+    monkeypatch.setattr(plan, "_CACHE_BYTES", 0)  # as if the data were too large for the cache
+    monkeypatch.setattr(plan, "_THREAD_CELLS", 1)
+    X, y = draw(rows=2003, columns=101)
+    options = {"learning_rate": 0.01, "epochs": 3, "batch_size": batch_size}
+    alone, team = (gdfast.fit(X, y, threads=t, backend=backend, **options) for t in (1, 2))
+    assert_same_run(alone, textbook.train(X, y, LOSSES["squared"], **options))
+    assert_same_run(team, alone, rtol=0)
 
 
 @dense_and_sparse

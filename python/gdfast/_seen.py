@@ -94,7 +94,7 @@ def _glimpse_shard(shard: Backend) -> Seen:
     rows = shard.rows if counted is None else len(counted)
     if not rows:
         return nothing_seen(shard.columns)
-    if rows > _GLIMPSED_ROWS:
+    if rows > 16 * _GLIMPSED_ROWS:  # on fewer, a pass costs less than the copy
         picks = np.arange(0, _GLIMPSED_ROWS * rows, rows) // _GLIMPSED_ROWS
         shard = shard.on(shard.data.take(picks if counted is None else counted[picks]))
     return survey(shard)._replace(rows=rows)

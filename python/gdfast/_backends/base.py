@@ -35,7 +35,12 @@ class Dataset(NamedTuple):
 
     def take(self, rows: slice | Indices) -> "Dataset":
         """A slice shares memory; a list of rows is a copy."""
-        X = row_range(self.X, rows.start, rows.stop) if isinstance(rows, slice) else self.X[rows]
+        if isinstance(rows, slice):
+            X = row_range(self.X, rows.start, rows.stop)
+        elif self.layout == "columns" and self.X.flags.f_contiguous:
+            X = np.ascontiguousarray(self.X.T.take(rows, axis=1).T)  # reads each column once
+        else:
+            X = self.X[rows]
         tables: list[Any] = [None if table is None else table[rows] for table in self[1:]]
         return Dataset(X, *tables)
 

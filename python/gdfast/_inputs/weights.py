@@ -24,7 +24,8 @@ def read_weights(coef: Any, intercept: Any, schema: Schema, prefix: str = "") ->
         raise ValueError(f"{prefix}coef must have the shape {wanted}, not {given_coef.shape}")
     if given_intercept.shape not in ((), (1,), (outputs,)):
         raise ValueError(
-            f"{prefix}intercept must be one number or {outputs}, but its shape is {given_intercept.shape}"
+            f"{prefix}intercept must be one number or {outputs}, "
+            f"but its shape is {given_intercept.shape}"
         )
     weights = np.empty((outputs, columns + 1))
     weights[:, :-1], weights[:, -1] = given_coef, given_intercept

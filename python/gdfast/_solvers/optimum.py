@@ -10,6 +10,7 @@ from gdfast._solvers import costs, rows
 from gdfast._solvers.curvature import Curvature, Kind
 from gdfast._solvers.search import Search
 from gdfast._solvers.space import Space, measure, tame
+from gdfast._solvers.stages import solve
 from gdfast._solvers.start import better_of, null_weights
 from gdfast._training.run import Epochs, Final, Run, Wanted
 from gdfast._types import Array
@@ -43,7 +44,7 @@ class Searches:
         for search, pilot_search in zip(self.each, pilot.each if pilot else [], strict=False):
             search.inherit(pilot_search)
         starts = start.reshape(problem.targets, -1)
-        self._runs = [search.run(theta) for search, theta in zip(self.each, starts, strict=True)]
+        self._runs = [solve(search, theta) for search, theta in zip(self.each, starts, strict=True)]
         self._asked = [next(run) for run in self._runs]
         self._call = problem.call(problem.outputs)
         self.take_pass()

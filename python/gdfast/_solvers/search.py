@@ -1,4 +1,4 @@
-"""The search for one target's optimum: L-BFGS under a preconditioner that improves as needed."""
+"""One target's descent on a smooth objective: L-BFGS, under a preconditioner that improves."""
 
 import math
 from functools import partial
@@ -17,20 +17,17 @@ from gdfast.losses import Huber, Logistic, Softmax
 
 #: A sampled Hessian can make the gap look this many times smaller than it is.
 _SAFETY = 3.0
-_MOST_POLISHING_STEPS, _MOST_RELEASES = 10, 20
+_MOST_POLISHING_STEPS = 10
 
 
 class Search:
-    """`run` yields weights and is sent their objective (without l1) and gradient."""
+    """Its generators yield weights, and are sent their objective (without l1) and gradient."""
 
     def __init__(
         self, curvature: Curvature, target: int, tol: float, polish: bool, memory: int
     ) -> None:
-        self.curvature, self.space, self.problem = (
-            curvature,
-            curvature.space,
-            curvature.space.problem,
-        )
+        self.curvature, self.space = curvature, curvature.space
+        self.problem = curvature.space.problem
         self.target, self.tol = target, tol
         if self.space.has_wild_cells and not self.problem.loss.is_kinked:
             self.tol *= 1e-3  # the gap of a row on its way out of the loss is underestimated
@@ -41,7 +38,7 @@ class Search:
         self._polish, self._memory = polish, memory
         self._l1 = np.tile(self.space.l1, self.problem.classes) if self.problem.l1 else None
         self._passes = 0
-        self._typical_residual = math.inf
+        self.typical_residual = math.inf
         self._directions: Directions | None = None
         self.recipe = curvature.first_recipe()
         self._built_at_value, self._gaps = math.inf, list[float]()
@@ -65,7 +62,7 @@ class Search:
     @property
     def yardstick(self) -> float:
         """What `tol` is a share of. One wild target must not excuse a poor fit of the rest."""
-        return min(self.position.value, self._typical_residual)
+        return min(self.position.value, self.typical_residual)
 
     @property
     def _is_exact(self) -> bool:
@@ -75,20 +72,10 @@ class Search:
     def inherit(self, pilot: "Search") -> None:
         """Take the preconditioner and the smoothing from a search on a sample of the rows."""
         self.width, self.recipe = pilot.width, pilot.recipe
-        self._directions = directions_for(
-            pilot.factor, self._memory, self.problem.classes, self._l1
-        )
+        self._directions = self.directions_under(pilot.factor)
 
-    def run(self, start: Array) -> Asking[None]:
-        self.position = Position(start, math.inf, start)
-        if self.problem.loss.is_kinked or isinstance(self.problem.loss, Huber):
-            outcome = yield from self._sharpen()
-        else:
-            yield from self._arrive()
-            outcome = yield from self._settle()
-        theta = self.curvature.least_norm(self.point.theta)
-        self.position = self.position._replace(theta=theta.ravel())
-        self.outcome = outcome
+    def directions_under(self, factor: Factor) -> Directions:
+        return directions_for(factor, self._memory, self.problem.classes, self._l1)
 
     def refresh(self) -> None:
         """Build the preconditioner again, here."""
@@ -96,7 +83,7 @@ class Search:
         if previous is not None:
             self.recipe = self._next_recipe()
         self.recipe, factor = self.curvature.build(self.recipe, self.point, self.position.gradient)
-        self._directions = directions_for(factor, self._memory, self.problem.classes, self._l1)
+        self._directions = self.directions_under(factor)
         if (
             previous
             and self._gaps
@@ -106,18 +93,18 @@ class Search:
             self._directions.pairs = previous.pairs  # they know of correlations that it does not
         self._built_at_value, self._gaps = self.position.value, []
 
-    def _visit(self, theta: Array) -> Asking[Position]:
+    def visit(self, theta: Array) -> Asking[Position]:
         self._passes += 1
         value, gradient = yield theta
-        return Position(theta, value + self._l1_penalty(theta), gradient)
+        return Position(theta, value + self.l1_penalty(theta), gradient)
 
-    def _l1_penalty(self, theta: Array) -> float:
+    def l1_penalty(self, theta: Array) -> float:
         return 0.0 if self._l1 is None else dot(self._l1, np.abs(theta))
 
-    def _arrive(self) -> Asking[None]:
+    def arrive(self) -> Asking[None]:
         """Evaluate the present weights under the present loss."""
         inherited = self._directions is not None and not self._passes
-        self.position = yield from self._visit(self.position.theta)
+        self.position = yield from self.visit(self.position.theta)
         is_finite = math.isfinite(
             self.position.value + dot(self.position.gradient, self.position.gradient)
         )
@@ -130,73 +117,7 @@ class Search:
         if not inherited:
             self.refresh()
 
-    def _sharpen(self) -> Asking[str]:
-        """Solve the loss with its kink smoothed over a width that shrinks tenfold a stage."""
-        sample = partial(rows.residuals, point=self.point)
-        first_size = rows.typical_size(self.space.thinned(sample))
-        self.width = self.width or first_size or 1.0
-        if isinstance(self.problem.loss, Huber):
-            while self.width > 10.0 * self.point.shape:
-                yield from self._arrive()
-                yield from self._descend(0.01 * self.point.shape * self.width)
-                self.width *= 0.1
-            self.width = 0.0
-            yield from self._arrive()
-            return (yield from self._descend())
-
-        allowed = 0.003 * self.width
-        while True:
-            yield from self._arrive()
-            outcome = yield from self._settle(allowed)
-            function = partial(rows.kink_sums, point=self.point)
-            sums = self.space.reduce(partial(rows.in_pieces, function))
-            loss, gap = sums / self.problem.source.total_weight
-            theta = self.position.theta
-            value = loss + self._l1_penalty(theta) + dot(self.space.l2 * theta, theta)
-            if self.problem.loss.scores_in_units_of_y:
-                residuals = self.space.thinned(partial(rows.residuals, point=self.point))
-                self._typical_residual = max(
-                    rows.typical_size(residuals, len(theta) / self.problem.source.rows),
-                    1e-4 * first_size,
-                )
-            wanted = self.tol * min(value, self._typical_residual)
-            rounding = 64.0 * EPSILON * math.sqrt(dot(theta, theta))
-            if min(value, gap + 10.0 * allowed) <= max(wanted, rounding) or self.width <= rounding:
-                self.position = self.position._replace(value=value)
-                return outcome
-            allowed = max(0.02 * wanted, min(0.001 * gap, 0.1 * allowed))
-            if gap > 0.7 * wanted:
-                self.width *= 0.1
-
-    def _settle(self, allowed_gap: float | None = None) -> Asking[str]:
-        """Descend, and make sure that no row with a wild cell has hidden the way on.
-
-        Such a row can hold nearly all of a column's curvature and lose it a little further on, so
-        the gap looks tiny. It shows by pulling on the weights much less than other rows do.
-        """
-        outcome = yield from self._descend(allowed_gap)
-        for _ in range(_MOST_RELEASES):
-            if outcome != "converged" or not self.space.has_wild_cells:
-                break
-            start, point = self.position, self.point._replace(ignores_idle_rows=True)
-            factor = self.curvature.build(self.recipe, point, start.gradient)[1]
-            step = directions_for(factor, 1, self.problem.classes, self._l1).propose(
-                start.theta, start.gradient
-            )
-            wanted = max(allowed_gap or self.tol * start.value, self._rounding()[1])
-            end = (
-                None
-                if step.gap <= wanted
-                else (yield from line_search(self._visit, start, step, wanted))
-            )
-            if end is None or start.value - end.value <= wanted:
-                break
-            self.position = end
-            self.refresh()
-            outcome = yield from self._descend(allowed_gap)
-        return outcome
-
-    def _descend(self, allowed_gap: float | None = None) -> Asking[str]:
+    def descend(self, allowed_gap: float | None = None) -> Asking[str]:
         """To the optimum of a smooth objective: within `allowed_gap`, or else `tol`."""
         falls: list[float] = []
         length, polished = 1.0, 0
@@ -207,7 +128,7 @@ class Search:
             if math.isinf(step.gap) and self._gaps:
                 self.refresh()
                 continue
-            rounding, noise = self._rounding()
+            rounding, noise = self.rounding()
             gap = _SAFETY * step.gap
             if not self.factor.is_complete and gap > rounding:
                 gap = max(gap, _SAFETY * _fall_to_come(falls), self._gap_along_kinks())
@@ -226,7 +147,7 @@ class Search:
 
             self._gaps.append(gap)
             is_quadratic = self.curvature.is_constant and self._l1 is None and not self._is_exact
-            end = yield from line_search(self._visit, start, step, noise, length, is_quadratic)
+            end = yield from line_search(self.visit, start, step, noise, length, is_quadratic)
             if end is None:
                 if polished or min(_SAFETY * step.gap, gap) <= max(wanted, noise):
                     return "converged"
@@ -254,7 +175,7 @@ class Search:
         # A bound. Each stage is solved 50 times closer than the result needs, which this undoes.
         return dot(gradient, gradient / self.space.l2[active]) / (4.0 * 50.0)
 
-    def _rounding(self) -> tuple[float, float]:
+    def rounding(self) -> tuple[float, float]:
         """The gap that rounding in the scores leaves, and the error of a value."""
         theta, value, _ = self.position
         size, curvature = math.sqrt(dot(theta, theta)), self.factor.curvature

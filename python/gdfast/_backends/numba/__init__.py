@@ -6,7 +6,7 @@ import numba
 import numpy as np
 
 from gdfast._backends.base import LossCall, Method, Records, State
-from gdfast._backends.numba import dense, formulas, loop, passes, sparse, team
+from gdfast._backends.numba import dense, formulas, loop, passes, row_steps, sparse, team
 from gdfast._backends.numba.job import FIELDS
 from gdfast._backends.numba.lanes import LANES
 from gdfast._backends.numpy import NumpyBackend
@@ -80,8 +80,10 @@ class NumbaBackend(NumpyBackend):
             and method.penalties is not None
             and method.penalties[1, 0] != 0.0
         )
+        by_rows = direct and size == count == 1 and self.layout == "rows"
         if direct:
-            plan = Plan(padded(size), padded(size), 1)
+            block_rows = row_steps.RUN if by_rows else padded(size)
+            plan = Plan(block_rows, block_rows, 1)
         job = self._gradient_job(plan, method.loss, state.weights, size, is_shuffled, bool(is_lazy))
         job.update(
             loss_records=records.loss,
@@ -98,6 +100,9 @@ class NumbaBackend(NumpyBackend):
         )
         if method.penalties is not None:
             job["l1"], job["l2"] = self._padded(method.penalties)
+        if by_rows:
+            shape = self._shape(False, is_shuffled)
+            job["row_steps"] = row_steps.row_steps_stage(shape, method.loss.loss.name)
         if is_lazy:
             job.update(is_lazy=True, growth=np.zeros(count))
         if not direct:
@@ -107,7 +112,7 @@ class NumbaBackend(NumpyBackend):
             # Prefetch the same rows of the next batch, which this thread is likely to be given.
             row_bytes = self.extent.cells_a_row * self.extent.cell_bytes
             lead = size if size * row_bytes <= 1 << 18 and size <= 256 else plan.block_rows
-            lead = max(lead, min(16, 8192 // row_bytes))
+            lead = max(lead, min(16, 8192 // row_bytes), 1)
             window = min(self.rows, -(-max(_LEAST_WINDOW, 8 * lead) // size) * size)
             job.update(
                 seed=method.shuffle_seed,
@@ -220,7 +225,7 @@ def _aligned_zeros(rows: int, length: int) -> Array:
 
 
 def _table(table: Table | None) -> Any:
-    """As `formulas._fetch` reads it. The dataset keeps the table itself alive."""
+    """As `formulas.fetch` reads it. The dataset keeps the table itself alive."""
     if table is None:
         return None
     columns = table[:, None] if table.ndim == 1 else table

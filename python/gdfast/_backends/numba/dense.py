@@ -56,7 +56,7 @@ class _Lines(NamedTuple):
 
 
 @inlined
-def _lines(shape: Shape, cells: Any, job: Any, first: int, picks: int, count: int) -> _Lines:
+def lines_of(shape: Shape, cells: Any, job: Any, first: int, picks: int, count: int) -> _Lines:
     number, length = (count, job.columns) if shape.by_rows else (job.columns, count)
     whole = LANES * (shape.vectors - 1) if shape.vectors else length & -LANES
     has_tail = shape.vectors > 0 or whole < length
@@ -137,7 +137,7 @@ def _starts(shape: Shape, lines: _Lines, i: int, step: int) -> tuple[int, int, i
 
 
 @inlined
-def _dots(shape: Shape, lines: _Lines, vector: Any, out: Any) -> None:
+def dots(shape: Shape, lines: _Lines, vector: Any, out: Any) -> None:
     """out[i] = line i . vector; for columns, +=."""
     zero = broadcast(0.0)
     for g in range(lines.number >> 2):
@@ -172,7 +172,7 @@ def _dots(shape: Shape, lines: _Lines, vector: Any, out: Any) -> None:
 
 
 @inlined
-def _combine(shape: Shape, lines: _Lines, factors: Any, out: Any) -> None:
+def combine(shape: Shape, lines: _Lines, factors: Any, out: Any) -> None:
     """out += factors[i] * line i, for every i."""
     for g in range(lines.number >> 2):
         i, step = _group(shape, lines, g, 1)
@@ -206,15 +206,15 @@ def score_stage(shape: Shape) -> Any:
         address: int, first: int, picks: int, count: int, coef: int, z: int, columns: int
     ) -> None:
         job = job_at(address)
-        lines = _lines(shape, pointer(job.values, cell), job, first, picks, count)
+        lines = lines_of(shape, pointer(job.values, cell), job, first, picks, count)
         for c in range(columns):
             weights, out = doubles(coef + 8 * c * job.stride), doubles(z + 8 * c * job.score_stride)
             if by_rows:
-                _dots(shape, lines, weights, out)
+                dots(shape, lines, weights, out)
             else:
                 for i in range(0, count, LANES):
                     store(out, i, broadcast(0.0))
-                _combine(shape, lines, weights, out)
+                combine(shape, lines, weights, out)
 
     return compiled(score, *shape)
 
@@ -222,13 +222,13 @@ def score_stage(shape: Shape) -> Any:
 @cache
 def accumulate_stage(shape: Shape) -> Any:
     cell = np.float32 if shape.cell_bytes == 4 else np.float64
-    product = _combine if shape.by_rows else _dots
+    product = combine if shape.by_rows else dots
 
     def accumulate(
         address: int, first: int, picks: int, count: int, z: int, sums: int, columns: int
     ) -> None:
         job = job_at(address)
-        lines = _lines(shape, pointer(job.values, cell), job, first, picks, count)
+        lines = lines_of(shape, pointer(job.values, cell), job, first, picks, count)
         for c in range(columns):
             product(
                 shape,

@@ -73,7 +73,7 @@ def _gather(
 
 
 @inlined
-def _fetch(
+def fetch(
     job: Any, table_address: int, c: int, first: int, picks: int, count: int, into: Any
 ) -> None:
     """A table is five integers: its address, cell size, columns, row stride and column stride."""
@@ -114,11 +114,11 @@ def loss_stage(name: str) -> Any:
         offsets = doubles(scratch + 16 * job.score_stride)
         has_weights, has_offsets = job.weight != 0, job.offset != 0
         if has_weights:
-            _fetch(job, job.weight, 0, first, picks, count, weights)
+            fetch(job, job.weight, 0, first, picks, count, weights)
         for c in range(job.model_columns):
-            _fetch(job, job.y, c, first, picks, count, y)
+            fetch(job, job.y, c, first, picks, count, y)
             if has_offsets:
-                _fetch(job, job.offset, c, first, picks, count, offsets)
+                fetch(job, job.offset, c, first, picks, count, offsets)
             z, sums = doubles(scores + 8 * c * job.score_stride), doubles(columns + 8 * c * SUMMED)
             shape, width = (
                 broadcast(doubles(job.parameters)[2 * c]),
@@ -161,13 +161,13 @@ def _apply_softmax(
     )
     by_class, z, sums = vectors(scratch + 24 * stride), doubles(scores), doubles(columns)
     if job.weight:
-        _fetch(job, job.weight, 0, first, picks, count, weights)
-    _fetch(job, job.y, 0, first, picks, count, y)
+        fetch(job, job.weight, 0, first, picks, count, weights)
+    fetch(job, job.y, 0, first, picks, count, y)
     for i in range(0, count, LANES):
         store(weights, i, keep_first(load(weights, i) if job.weight else broadcast(1.0), count - i))
     for c in range(job.model_columns):
         if job.offset:
-            _fetch(job, job.offset, c, first, picks, count, offsets)
+            fetch(job, job.offset, c, first, picks, count, offsets)
         for i in range(0, count, LANES):
             score = (
                 sums[c * SUMMED + SCORE_SCALE] * load(z, c * stride + i)

@@ -24,7 +24,7 @@ _FIELDS = """
     values indices row_starts rows columns row_stride shift scale
     y weight offset
     model_columns stride block_rows part_rows score_stride scratch_size
-    score accumulate squared_accumulate loss update task
+    score accumulate squared_accumulate loss update task row_steps
     weights parts scratch out row_weights classes parameters
     team batch_first batch_picks batch_count
     rule_settings moments carry l1 l2 fit_intercept batch_size is_lazy growth

@@ -52,7 +52,7 @@ def _fill_order(job: Any, epoch: int, first: int) -> None:
 
 
 @inlined
-def _rescale(values: Any, count: int, factor: float) -> float:
+def rescale(values: Any, count: int, factor: float) -> float:
     """Returns the sum of squares before it."""
     a = b = c = d = broadcast(0.0)
     for j in range(0, count & -LANES, LANES):
@@ -71,7 +71,7 @@ def _apply_scale(job: Any, c: int) -> None:
     carry = doubles(job.carry + 8 * CARRIED * c)
     scale, carry[COEF_SCALE] = carry[COEF_SCALE], 1.0
     carry[SQUARES] = (
-        scale * scale * _rescale(doubles(job.weights + 8 * c * job.stride), job.columns, scale)
+        scale * scale * rescale(doubles(job.weights + 8 * c * job.stride), job.columns, scale)
     )
 
 
@@ -79,7 +79,7 @@ def _apply_scale(job: Any, c: int) -> None:
 def _shrink(job: Any, c: int, factor: float) -> float:
     """Multiplies the coefficients by `factor`, and returns their sum of squares before it."""
     if not job.is_lazy:
-        return _rescale(doubles(job.weights + 8 * c * job.stride), job.columns, factor)
+        return rescale(doubles(job.weights + 8 * c * job.stride), job.columns, factor)
     carry = doubles(job.carry + 8 * CARRIED * c)
     squares: float = carry[COEF_SCALE] * carry[COEF_SCALE] * carry[SQUARES]
     carry[COEF_SCALE] *= factor
@@ -150,15 +150,21 @@ def loop_stage(is_direct: bool, is_shuffled: bool) -> Any:
         rows, size, count, carry = job.rows, job.batch_size, job.model_columns, doubles(job.carry)
         steps_an_epoch = (rows + size - 1) // size
         epoch, position = job.first_step // steps_an_epoch, job.first_step % steps_an_epoch * size
-        entry = window_start = window_stop = picks = 0
-        for step in range(job.steps):
+        step = entry = window_start = window_stop = picks = 0
+        while step < job.steps:
             if is_shuffled:
                 if position >= window_stop:
                     window_start, window_stop = position, position + job.window
                     _fill_order(job, epoch + entry, position)
                 picks = job.order + 8 * (position - window_start)
             batch_rows, rate_at = min(size, rows - position), job.rates + 8 * step * job.rate_stride
-            if is_direct:
+            step += 1
+            if is_direct and job.row_steps:
+                last = min(rows, window_stop) if is_shuffled else rows
+                batch_rows = min(job.block_rows, job.steps - step + 1, last - position)
+                step += batch_rows - 1
+                call(job.row_steps, address, position, picks, batch_rows, rate_at, 0, 0)
+            elif is_direct:
                 for c in range(count if job.is_lazy and position == 0 else 0):
                     _apply_scale(job, c)  # measures the squares afresh
                 _direct_step(address, position, picks, batch_rows, doubles(rate_at)[0])

@@ -47,7 +47,8 @@ METHOD = """\
   fit, an objective within 1e-6 of the optimum. gdfast is held to its own default tolerance, 1e-8
   for smooth problems. Each iterative peer runs at the loosest tolerance that passes. On dense
   data its iterations are capped, at more than well-scaled columns need; one that fails for 6 s is
-  given up, with its gap and time shown.
+  given up, with its gap and time shown. newton-cg, which takes minutes on raw columns, is run
+  only on scaled and on sparse ones.
 - "Lead" is the fastest counted peer's time over gdfast's (C++ backend). Under 1× is a loss.
 - "Raw and correlated" columns have scales from 0.1 to 100, non-zero means, and a correlation of
   0.9 between neighbours. The sparse matrix has about 50 cells a row, with Zipf frequencies.

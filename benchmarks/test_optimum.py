@@ -53,6 +53,13 @@ def objective(case, X, y, coef, intercept):
     return rows.mean() + case.l1 * np.abs(coef).sum() + case.l2 * (coef**2).sum()
 
 
+def without_cg(case):
+    """On unscaled columns newton-cg takes minutes, and no option bounds its inner loop."""
+    return case._replace(
+        peers={name: peer for name, peer in case.peers.items() if "-cg" not in name}
+    )
+
+
 def synthetic(section, kind, rows, columns, target, *rest, label="", **penalties):
     described = {
         "raw": "raw and correlated",
@@ -62,12 +69,13 @@ def synthetic(section, kind, rows, columns, target, *rest, label="", **penalties
     name = f"{label}{rows:,} × {columns:,}, {described}" + "".join(
         f", {k} = {v:g}" for k, v in penalties.items()
     )
-    return Case(section, name, partial(problem, kind, rows, columns, target), *rest, **penalties)
+    case = Case(section, name, partial(problem, kind, rows, columns, target), *rest, **penalties)
+    return without_cg(case) if kind == "raw" else case
 
 
 def real(section, table, *rest, label="", **penalties):
     name = label + table + "".join(f", {key} = {value:g}" for key, value in penalties.items())
-    return Case(section, name, partial(real_table, table), *rest, **penalties)
+    return without_cg(Case(section, name, partial(real_table, table), *rest, **penalties))
 
 
 SQUARED, LOGISTIC = "Least squares with no tuning", "Logistic regression with no tuning"
@@ -180,9 +188,8 @@ def test_to_the_optimum(timed, absent, case, contender):
     if not is_installed(module):
         absent(work, contender)
         return
-    fit(
-        X[:: 1 + len(y) // 2000], y[:: 1 + len(y) // 2000], case.l1, max(case.l2, 1e-3), 1e-2
-    )  # imports
+    few = slice(None, None, 1 + len(y) // 2000)  # an untimed call, for the imports
+    fit(X[few, :20], y[few], case.l1, max(case.l2, 1e-3), 1e-2)
     check, started = checker(case, X, y, 1e-6), time.perf_counter()
     for tol in peers.TOLERANCES:
         began = time.perf_counter()

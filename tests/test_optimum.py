@@ -290,3 +290,12 @@ def test_targets_that_leave_no_finite_intercept_are_refused():
         gdfast.fit(x, labels, loss="logistic", l2=0.1, sample_weight=labels)
     with pytest.raises(ValueError, match="every count in y is 0"):
         gdfast.fit(x, np.zeros(6), loss="poisson")
+
+
+def test_an_exact_fit_to_very_wide_correlated_columns_ends_promptly():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(40, 100_000)) + 3 * rng.normal(size=(40, 1))
+    y = X[:, :50].sum(axis=1)
+    model = gdfast.fit(X, y, epochs=100)
+    assert model.stop_reason == "converged"
+    assert_allclose(model.predict(X), y, atol=1e-9)

@@ -129,6 +129,9 @@ class Search:
                 self.refresh()
                 continue
             rounding, noise = self.rounding()
+            # A sum over many columns can round worse than that. An exact fit then stands still.
+            if start.value <= 1e8 * rounding and len(falls) >= 5 and sum(falls[-5:]) <= start.value:
+                return "converged"
             gap = _SAFETY * step.gap
             if not self.factor.is_complete and gap > rounding:
                 gap = max(gap, _SAFETY * _fall_to_come(falls), self._gap_along_kinks())

@@ -10,7 +10,7 @@ def draw_speedups(bars, path):
     """`bars` holds a label, a speedup and the peer that it is over."""
     labels, speedups, peers = zip(*bars, strict=True)
     lines = 1 + max(label.count("\n") for label in labels)
-    figure = Figure(figsize=(9, 0.8 + (0.14 + 0.16 * lines) * len(bars)), layout="constrained")
+    figure = Figure(figsize=(10, 0.8 + (0.14 + 0.16 * lines) * len(bars)), layout="constrained")
     axes = figure.subplots()
     drawn = axes.barh(
         labels, speedups, color=[_WIN if speedup >= 1 else _LOSS for speedup in speedups]
@@ -24,7 +24,7 @@ def draw_speedups(bars, path):
     axes.axvline(1, color="black", linewidth=0.8)
     axes.set(
         xlabel="gdfast's speed over the fastest peer's",
-        xlim=(0, 1.55 * max(speedups)),
+        xlim=(0, 2.0 * max(speedups)),
         ylim=(len(bars) - 0.4, -0.6),
     )
     axes.tick_params(axis="y", labelsize=9, length=0)

@@ -29,6 +29,7 @@ PACKAGES = (
 NOT_A_PEER = "plain read"
 HEADLINES = (
     ("Loss and gradient", "1,000,000 × 100, float64, row-major"),
+    ("Loss and gradient", "1,000,000 × 100, float64, column-major"),
     ("Five shuffled epochs", "1,000,000 × 100, batch 1"),
     ("Five shuffled epochs", "sparse"),
     ("An Adam epoch", "1,000,000 × 100, shuffled, batch 32"),
@@ -36,7 +37,7 @@ HEADLINES = (
     ("Least squares with no tuning", "50,000 × 2,000"),
     ("Logistic regression with no tuning", "1,000,000 × 100, raw"),
     ("Logistic regression with no tuning", "500,000"),
-    ("Softmax, Poisson and lasso", "softmax, 10 classes, 200,000 × 100, raw"),
+    ("Softmax, Poisson and lasso", "softmax, 10 classes, 200,000 × 100, scaled"),
 )
 METHOD = """\
 `make bench` runs the suite in `benchmarks/` and writes this page.

@@ -46,9 +46,10 @@ METHOD = """\
   over 3 s is timed once. Compilation and imports are left out, for every contender.
 - Every timed run has its result checked. A peer counts only if it gets the right answer: for a
   fit, an objective within 1e-6 of the optimum. gdfast is held to its own default tolerance, 1e-8
-  for smooth problems. Each iterative peer runs at the loosest tolerance that passes. On dense
-  data its iterations are capped, at more than well-scaled columns need; one that fails for 6 s is
-  given up, with its gap and time shown. newton-cg, which takes minutes on raw columns, is run
+  for smooth problems. Each iterative peer runs at the loosest tolerance that passes. Most
+  have their iterations capped (see `benchmarks/peers.py`), and one that fails for 6 s is given up,
+  with its gap and time shown. If that time is under the fastest counted peer's, the lead may be
+  overstated. newton-cg, which takes minutes on raw columns, is run
   only on scaled and on sparse ones.
 - "Lead" is the fastest counted peer's time over gdfast's (C++ backend). Under 1× is a loss.
 - "Raw and correlated" columns have scales from 0.1 to 100, non-zero means, and a correlation of

@@ -15,12 +15,8 @@ class RowOrder {
 
     RowOrder(const Kernels& kernels, Index rows, Index batch_size,
              std::optional<std::uint64_t> seed)
-        : kernels_(kernels), seed_(seed) {
-        shuffle_.rows = rows;
+        : kernels_(kernels), seed_(seed), shuffle_(unkeyed_shuffle(rows)) {
         if (!seed) return;
-        const int bits = 64 - __builtin_clzll(static_cast<std::uint64_t>(rows));
-        shuffle_.low_bits = static_cast<std::uint32_t>(std::max(1, bits / 2));
-        shuffle_.high_count = static_cast<std::uint32_t>(((rows - 1) >> shuffle_.low_bits) + 1);
         // A small batch prefetches the next, or 8 rows on; in a large one the first rows hardly
         // matter.
         lead_ = batch_size <= least_window ? std::max<Index>(batch_size, 8) : 0;
@@ -31,10 +27,7 @@ class RowOrder {
 
     void start_epoch(Index epoch) {
         if (!seed_) return;
-        const std::uint64_t stream = mix(mix(*seed_) + static_cast<std::uint64_t>(epoch));
-        for (std::uint64_t round = 0; round < shuffle_rounds; ++round) {
-            shuffle_.keys[round] = static_cast<std::uint32_t>(mix(stream + round) >> 32);
-        }
+        set_keys(shuffle_, *seed_, epoch);
         start_ = stop_ = 0;
     }
 
@@ -44,7 +37,7 @@ class RowOrder {
         if (first + count > stop_) {
             start_ = first;
             stop_ = first + window_;
-            const Index known = std::min(window_ + lead_ + lookahead, shuffle_.rows - first);
+            const Index known = std::min<Index>(window_ + lead_ + lookahead, shuffle_.rows - first);
             kernels_.shuffle(shuffle_, first, known, picks_.data());
         }
         const Index* picks = picks_.data() + (first - start_);
@@ -52,17 +45,9 @@ class RowOrder {
     }
 
   private:
-    // SplitMix64's output function.
-    static std::uint64_t mix(std::uint64_t value) {
-        value += 0x9E3779B97F4A7C15;
-        value = (value ^ (value >> 30)) * 0xBF58476D1CE4E5B9;
-        value = (value ^ (value >> 27)) * 0x94D049BB133111EB;
-        return value ^ (value >> 31);
-    }
-
     const Kernels& kernels_;
     std::optional<std::uint64_t> seed_;
-    Shuffle shuffle_{};
+    Shuffle shuffle_;
     Index window_ = 0, lead_ = 0, start_ = 0, stop_ = 0;
     std::vector<Index> picks_;
 };

@@ -4,6 +4,8 @@
 
 #include <cstdint>
 
+#include "permutation.hpp"
+
 namespace gdfast {
 
 using Index = std::int64_t;
@@ -102,14 +104,6 @@ struct RowSteps {
     bool fit_intercept;
     double* weights;
     Carry* carry;
-};
-
-// A keyed bijection of the row numbers: see shuffle.hpp.
-constexpr int shuffle_rounds = 6;
-struct Shuffle {
-    Index rows;
-    std::uint32_t low_bits, high_count;
-    std::uint32_t keys[shuffle_rounds];
 };
 
 }  // namespace gdfast

@@ -89,6 +89,21 @@ struct Adam {
     }
 };
 
+template <class Number>
+Number penalty_on(Number weight, Number l1, Number l2) {
+    return l1 * abs(weight) + l2 * weight * weight;
+}
+
+// The weight after one step on the mean loss's `gradient`. l1 is a proximal step.
+template <class Rule, bool penalised, class Number>
+Number stepped(Number weight, Number gradient, Number& first, Number& second, Number l1, Number l2,
+               double rate, const Constants& k) {
+    if constexpr (penalised) gradient += 2.0 * (l2 * weight);
+    const Move<Number> move = Rule::move(gradient, first, second, k);
+    weight -= rate * move.direction;
+    return penalised ? soft_threshold(weight, rate * l1 * move.gain) : weight;
+}
+
 template <class...>
 struct RuleList {};
 using Rules = RuleList<GD, Momentum, Nesterov, AdaGrad, RMSProp, Adam>;

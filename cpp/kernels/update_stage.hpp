@@ -14,21 +14,18 @@ GDFAST_INLINE double update_weights(const Step step) {
                               1.0 / step.first_mass, 1.0 / step.second_mass};
     Vector penalty{};
     for (Index j = 0; j < step.length; j += lanes) {
-        Vector weight = load(step.weights + j);
-        Vector gradient = load(step.gradient + j) * step.inverse_rows;
-        Vector first{}, second{}, l1{};
+        const Vector weight = load(step.weights + j);
+        const Vector gradient = load(step.gradient + j) * step.inverse_rows;
+        Vector first{}, second{}, l1{}, l2{};
         if constexpr (Rule::uses_first) first = load(step.first_moment + j);
         if constexpr (Rule::uses_second) second = load(step.second_moment + j);
         if constexpr (penalised) {
-            const Vector pull = load(step.l2 + j) * weight;
             l1 = load(step.l1 + j);
-            penalty += l1 * abs(weight) + pull * weight;
-            gradient += 2.0 * pull;
+            l2 = load(step.l2 + j);
+            penalty += penalty_on(weight, l1, l2);
         }
-        const Move<Vector> move = Rule::move(gradient, first, second, constants);
-        weight -= step.rate * move.direction;
-        if constexpr (penalised) weight = soft_threshold(weight, step.rate * l1 * move.gain);
-        store(step.weights + j, weight);
+        store(step.weights + j, stepped<Rule, penalised>(weight, gradient, first, second, l1, l2,
+                                                         step.rate, constants));
         store(step.gradient + j, Vector{});
         if constexpr (Rule::uses_first) store(step.first_moment + j, first);
         if constexpr (Rule::uses_second) store(step.second_moment + j, second);

@@ -2,7 +2,7 @@
 
 A row number is split into high and low bits, and a keyed Feistel network mixes each half into the
 other. That is a bijection of a range barely larger than the number of rows; the few results that
-fall outside are mixed again. Every backend uses this order; cpp/kernels/shuffle.hpp is its twin.
+fall outside are mixed again. Every backend uses this order; cpp/permutation.hpp is its twin.
 """
 
 import numpy as np

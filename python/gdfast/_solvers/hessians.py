@@ -140,9 +140,7 @@ def _class_coupling(shard: Backend, point: Point, fraction: float) -> Array:
     assert probabilities is not None
     # Takes the curvature back out of the weights. Its floor only makes them smaller.
     spread = (probabilities * (1.0 - probabilities)).sum(axis=1)
-    row_weights = np.divide(
-        weights.sum(axis=1), spread, out=np.zeros_like(spread), where=spread > 1e-6
-    )
+    row_weights = weights.sum(axis=1) / np.where(spread > 1e-6, spread, np.inf)
     coupling, done = np.zeros((point.theta.size, point.theta.size)), 0
     for block in shard.packed_blocks(picks, row_weights):
         for part in np.array_split(block, -(-len(block) // 1024)):
@@ -181,4 +179,4 @@ def _curved_moments(shard: Backend, point: Point, of_columns: bool) -> tuple[Arr
     curved = rows.curved_rows(shard, point)
     weights = [curved.of_class(c, shard.rows) for c in range(len(point.theta))]
     moments = [shard.column_moments(w) for w in weights if of_columns]
-    return np.array([w.sum() for w in weights]), np.array(moments)
+    return np.array([float(w.sum()) for w in weights]), np.array(moments)

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -75,6 +75,7 @@ def test_a_run_stopped_within_an_epoch_keeps_its_bits(path):
         (np.column_stack([Y, 9 * Y]), {"loss": "huber"}),
         (Y, {"loss": losses.Quantile(0.9), "optimizer": optimizers.Adam(0.8), "epochs": 3}),
         (np.exp(Y), {"loss": "poisson"}),
+        (Y, {"l2": np.float32(0.5), "seed": np.int64(1), "threads": np.int64(2)}),
         (Y > 0, {"loss": "hinge", "l2": 0.1}),
         (pd.Series(LABELS), {"loss": "softmax", "epochs": 2, **ADAM}),
         (Y, {"learning_rate": 0.1, "stop": gdfast.Stop(patience=2), "validation": (X, -Y)}),
@@ -164,6 +165,11 @@ def test_a_failed_save_leaves_the_old_file(path, monkeypatch):
     assert list(path.parent.iterdir()) == [path]
 
 
+def test_a_folder_is_not_a_place_to_save(tmp_path):
+    with pytest.raises(IsADirectoryError, match="add a name"):
+        gdfast.fit(X, Y).save(tmp_path)
+
+
 def test_saving_again_keeps_the_files_name_links_and_permissions(tmp_path):
     target, link = tmp_path / "model", tmp_path / "latest"
     target.touch(0o600)
@@ -207,6 +213,88 @@ def test_a_flipped_bit_in_the_weights_is_noticed(path):
     contents[contents.index(fields_of(VERSION_1)[1]["coef"].tobytes())] ^= 1
     path.write_bytes(contents)
     with pytest.raises(ValueError, match="damaged"):
+        gdfast.load(path)
+
+
+@pytest.fixture(scope="module")
+def wide_file(tmp_path_factory):
+    """Its arrays are too long for zipfile to test their checksums in its first read."""
+    path, wide = tmp_path_factory.mktemp("wide") / "model.npz", np.sin(np.outer(Y, range(1500)))
+    gdfast.fit(wide, Y, epochs=3, **ADAM).save(path)
+    return path.read_bytes()
+
+
+def assert_refused_or_unharmed(path, sound, damaged):
+    def saved_again(contents):
+        path.write_bytes(contents)
+        gdfast.load(path).save(path)
+        return fields_of(path)
+
+    try:
+        outcome = saved_again(damaged)
+    except ValueError as error:
+        outcome = str(error)
+    if isinstance(outcome, str):
+        assert re.search("truncated or damaged|not a gdfast model", outcome)
+    else:
+        np.testing.assert_equal(outcome, saved_again(sound))
+
+
+@pytest.mark.parametrize("bit", [2, 8, 32])
+def test_a_flipped_bit_in_an_arrays_header_never_shifts_the_weights(path, wide_file, bit):
+    start = wide_file.index(b"\x93NUMPY", wide_file.index(b"coef.npy"))
+    for position in range(start, start + 80):
+        damaged = bytearray(wide_file)
+        damaged[position] ^= bit
+        assert_refused_or_unharmed(path, wide_file, damaged)
+
+
+def test_a_flipped_bit_in_the_directory_never_drops_the_optimizers_state(path, wide_file):
+    for entry in re.finditer(b"PK\x01\x02", wide_file):
+        for length_of in (31, 33):  # the extra field and the comment
+            damaged = bytearray(wide_file)
+            damaged[entry.start() + length_of] ^= 4
+            assert_refused_or_unharmed(path, wide_file, damaged)
+
+
+@settings(max_examples=300)
+@given(data=st.data())
+def test_any_damage_is_refused_or_harmless(path, wide_file, data):
+    sound = data.draw(st.sampled_from([0, 1]).map([VERSION_1.read_bytes(), wide_file].__getitem__))
+    landmarks = [found.start() for found in re.finditer(b"PK[\x01-\x07]|\x93NUMPY", sound)]
+    start = data.draw(st.sampled_from(landmarks)) + data.draw(st.integers(0, 140))
+    written = data.draw(st.binary(max_size=8))
+    lost = data.draw(st.just(len(written)) | st.integers(0, 600))
+    assert_refused_or_unharmed(path, sound, sound[:start] + written + sound[start + lost :])
+
+
+ODD_VALUES = [None, True, 0, -1, 1.5, np.nan, 2**62, 10**400, "x", [], [1], {}, {"name": "x"}]
+
+
+@pytest.mark.parametrize("key", sorted(fields_of(VERSION_1)[0].keys() - {"format", "version"}))
+def test_any_value_in_the_header_is_refused_or_predicts_the_same(path, key):
+    expected, refusals = gdfast.load(VERSION_1).decision_function(X), []
+    for value in ODD_VALUES:
+        rewrite(path, {key: value})
+        try:
+            assert_array_equal(gdfast.load(path).decision_function(X), expected)
+        except ValueError as error:
+            refusals.append(str(error))
+    assert all(re.search("truncated or damaged|pass offset=", text) for text in refusals), refusals
+
+
+def test_fields_from_a_later_release_are_ignored(path):
+    rewrite(path, {"author": "someone"}, {"extra": np.arange(3)})
+    assert_array_equal(gdfast.load(path).coef, gdfast.load(VERSION_1).coef)
+
+
+def test_a_file_that_someone_compressed_is_read_unless_it_swells(path):
+    with np.load(VERSION_1) as file:
+        arrays = dict(file)
+    np.savez_compressed(path, **arrays)
+    assert_array_equal(gdfast.load(path).coef, arrays["coef"])
+    np.savez_compressed(path, **arrays, padding=np.zeros(2**26 + 2**20, np.uint8))
+    with pytest.raises(ValueError, match="the limit"):
         gdfast.load(path)
 
 

@@ -8,6 +8,7 @@ import zipfile
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -19,6 +20,7 @@ Arrays: TypeAlias = dict[str, NDArray[Any]]
 FORMAT, VERSION = "gdfast model", 1
 #: gdfast does not compress, but a small file that someone else has compressed is still read.
 _MOST_GROWTH = 1 << 26
+_DIRECTORY_ENTRY = b"PK\x01\x02"
 
 
 def write(path: str | os.PathLike[str], header: Mapping[str, Any], arrays: Arrays) -> None:
@@ -27,6 +29,8 @@ def write(path: str | os.PathLike[str], header: Mapping[str, Any], arrays: Array
     target = Path(path).resolve()
     if not target.parent.is_dir():
         raise FileNotFoundError(f"cannot save {path}: the folder {target.parent} does not exist")
+    if target.is_dir():
+        raise IsADirectoryError(f"cannot save {path}: it is a folder; add a name for the file")
     draft = target.with_name(f".gdfast-{os.urandom(8).hex()}.tmp")
     try:
         with open(draft, "xb") as file:
@@ -53,13 +57,15 @@ def read(path: str | os.PathLike[str]) -> tuple[dict[str, Any], Arrays]:
                 version = header.get("version") if is_ours else None
                 if version == VERSION:
                     return header, _read_arrays(archive, archive.namelist(), limit)
-        # zipfile reports damage in many ways, depending on the byte that was hit.
+        # zipfile and NumPy report damage in many ways, depending on the byte that was hit.
         except (
             zipfile.BadZipFile,
             zlib.error,
             EOFError,
             OSError,
             RuntimeError,
+            SyntaxError,
+            TokenError,
             ValueError,
         ) as error:
             raise damaged(path, error) from error
@@ -87,6 +93,7 @@ def _read_header(archive: zipfile.ZipFile, limit: int) -> Any:
 def _read_arrays(archive: zipfile.ZipFile, names: list[str], limit: int) -> Arrays:
     arrays, claimed = {}, 0
     for name in names:
+        _verify(archive, name, limit - claimed)
         with archive.open(name) as member:
             # NumPy allocates whatever an array claims before it reads a byte.
             is_short = npy.read_magic(member) == (1, 0)
@@ -101,3 +108,16 @@ def _read_arrays(archive: zipfile.ZipFile, names: list[str], limit: int) -> Arra
             member.seek(0)
             arrays[name.removesuffix(".npy")] = npy.read_array(member, allow_pickle=False)
     return arrays
+
+
+def _verify(archive: zipfile.ZipFile, name: str, limit: int) -> None:
+    entry = archive.getinfo(name)
+    if entry.file_size > limit:
+        raise ValueError(f"{name} claims {entry.file_size:,} bytes, and the limit is {limit:,}")
+    # The directory has no checksum, and a damaged length in it hides the entries that follow.
+    if _DIRECTORY_ENTRY in entry.extra + entry.comment:
+        raise ValueError(f"its directory breaks off at {name}")
+    # A member's checksum is tested at its end, where a damaged header may not lead NumPy.
+    with archive.open(entry) as member:
+        while member.read(1 << 20):
+            pass

@@ -9,7 +9,7 @@ import numpy as np
 from gdfast import _backends, losses, optimizers
 from gdfast._backends.base import State
 from gdfast._inputs.data import Schema
-from gdfast._inputs.options import Settings, read_method
+from gdfast._inputs.options import Settings, read_method, read_order
 from gdfast._inputs.scalars import check_choice, check_count, check_flag, check_number
 from gdfast._model import Model
 from gdfast._saving import archive, schedules
@@ -34,7 +34,7 @@ def load(path: str | os.PathLike[str], *, learning_rate: LearningRate | None = N
         model = _model(header, arrays)
     except KeyError as error:
         raise archive.damaged(path, f"{error} is missing or unknown") from error
-    except (TypeError, ValueError, RecursionError) as error:
+    except (TypeError, ValueError, OverflowError, RecursionError) as error:
         raise archive.damaged(path, error) from error
     if learning_rate is not None:
         rate = schedules.restore(model._settings.learning_rate, learning_rate)
@@ -50,10 +50,11 @@ def _model(header: dict[str, Any], arrays: Arrays) -> Model:
         [_floats(arrays, "coef", outputs, columns), _floats(arrays, "intercept", outputs)]
     )
     weights = np.ascontiguousarray(weights)
-    epochs, steps, rows, updates = (
+    epochs, steps, rows = (
         check_count(name, header[name], at_least=0, at_most=_LARGEST_INTEGER)
-        for name in ("epochs_run", "steps_run", "rows", "updates")
+        for name in ("epochs_run", "steps_run", "rows")
     )
+    updates = check_count("updates", header["updates"], at_least=0)
     entry_shapes = {
         "loss": (),
         "learning_rate": (),
@@ -99,8 +100,7 @@ def _settings(header: dict[str, Any]) -> Settings:
             schedules.from_json(header["learning_rate"]),
             header["batch_size"],
         ),
-        check_flag("shuffle", header["shuffle"]),
-        check_count("seed", header["seed"], at_least=0, at_most=_LARGEST_INTEGER),
+        *read_order(header["shuffle"], header["seed"]),
         check_choice("backend", header["backend"], ("auto", *_backends.NAMES)),
         None if threads is None else check_count("threads", threads),
     )

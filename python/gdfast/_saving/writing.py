@@ -23,7 +23,7 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
         "shuffle": settings.shuffle,
         "seed": settings.seed,
         "backend": settings.backend,
-        "threads": settings.threads,
+        "threads": settings.threads and int(settings.threads),
         "feature_names": schema.feature_names,
         "flat": schema.is_flat,
         "has_offset": schema.has_offset,

@@ -283,7 +283,7 @@ GOOD = {"X": [[0, 1], [1, 0], [2, 2]], "y": [0, 1, 3]}
         ({"sample_weight": [1, -1, 1]}, "sample_weight has the value -1.0 at row 1"),
         ({"sample_weight": [1, 1, 1]}, "sample_weight is given, unlike"),
         ({"offset": 1.0}, "offset is given, unlike"),
-        ({"weight": [1, 1, 1]}, "the keys are"),
+        ({"weight": [1, 1, 1]}, "each item must be .* got keys .*'weight'"),
     ],
 )
 def test_errors_name_the_chunk(fault, message, options):
@@ -296,7 +296,7 @@ def test_errors_name_the_chunk(fault, message, options):
     [
         (list, {}, "no rows"),
         (lambda: None, {}, "must return an iterator"),
-        (lambda: [np.ones((2, 2))], {}, "neither a pair"),
+        (lambda: [np.ones((2, 2))], {}, r"must be \(X, y\), or a dict .* got ndarray"),
         ([GOOD], {}, "lambda: chunks"),
         (lambda: [GOOD], {"sample_weight": [1, 1, 1]}, "sample_weight belongs in each chunk"),
         (lambda: [GOOD | {"sample_weight": [0, 0, 0]}], {}, "zero for every row"),

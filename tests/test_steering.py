@@ -128,6 +128,17 @@ def test_patience_does_not_hide_a_blow_up():
         ({"validation": ([[1, np.nan, 1]], [1])}, ValueError, "in validation, X .*row 0, column 1"),
         ({"validation": ([[1, 1, 1]], [np.inf])}, ValueError, "in validation, y has an infinite"),
         ({"validation": (X, Y), "offset": Y}, ValueError, r"validation=dict\(X=, y=, offset=\)"),
+        *(
+            ({"validation": chunks}, TypeError, r"cannot be chunks.*validation=\(X, y\)")
+            for chunks in (
+                lambda: [TRAIN, HELD_OUT],
+                (lambda: [TRAIN], None),
+                iter([TRAIN]),
+                [TRAIN, HELD_OUT],
+                [{"X": X, "y": Y}],
+            )
+        ),
+        ({"delta": 1.0}, TypeError, r"Use loss=gdfast.losses.Huber\(delta="),
         ({"callback": [print]}, TypeError, "callback must be a function"),
         ({"progress": "yes"}, ValueError, "progress must be"),
         ({"verbose": 1}, TypeError, "Use progress="),

@@ -1,6 +1,6 @@
 """`fit`'s keywords, checked and sorted into what defines a run and what steers it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +15,7 @@ from gdfast.schedules import LearningRate
 
 _OPTIMIZER_NAMES = ("auto", *optimizers.BY_NAME, "sgd")
 _NO_RULES = Stop()
+_DATA_ARGUMENTS = ("X", "y", "sample_weight", "offset")
 
 #: What other libraries call our options.
 _OUR_NAMES = {
@@ -25,6 +26,8 @@ _OUR_NAMES = {
     "stop=gdfast.Stop(tol=...)": ("tol", "tolerance"),
     "stop=gdfast.Stop(patience=...) with validation=": ("patience", "early_stopping"),
     "optimizer=gdfast.optimizers.Momentum(...)": ("momentum",),
+    "loss=gdfast.losses.Huber(delta=...)": ("delta",),
+    "loss=gdfast.losses.Quantile(q=...)": ("q", "quantile"),
     "optimizer=": ("solver", "method"),
     "seed=": ("random_state",),
     "threads=": ("n_jobs", "n_threads", "num_threads"),
@@ -145,3 +148,26 @@ def read_controls(
 
 def read_order(shuffle: object, seed: object) -> tuple[bool, int]:
     return check_flag("shuffle", shuffle), check_count("seed", seed, at_least=0, at_most=2**63 - 1)
+
+
+def read_data_arguments(name: str, given: Any) -> dict[str, Any]:
+    """All four, in `fit`'s order, from ``(X, y)`` or a dict."""
+    if isinstance(given, (tuple, list)) and len(given) == 2:
+        given = {"X": given[0], "y": given[1]}
+    if not isinstance(given, Mapping) or not {"X", "y"} <= set(given) <= set(_DATA_ARGUMENTS):
+        found = f"keys {list(given)}" if isinstance(given, Mapping) else type(given).__name__
+        raise TypeError(
+            f"{name} must be (X, y), or a dict with the keys 'X', 'y' and optionally "
+            f"'sample_weight' and 'offset'; got {found}"
+        )
+    return {key: given.get(key) for key in _DATA_ARGUMENTS}
+
+
+def is_chunks(values: Any) -> bool:
+    """In any of the ways that users hold them: a function, an iterator or a list."""
+    if not (isinstance(values, (list, tuple)) and values):
+        return callable(values) or isinstance(values, Iterator)
+    first = values[0]
+    if isinstance(first, Mapping):
+        return "X" in first
+    return isinstance(first, tuple) and len(first) == 2 and bool(getattr(first[0], "shape", ()))

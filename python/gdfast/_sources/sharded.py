@@ -10,11 +10,12 @@ import numpy as np
 
 from gdfast._backends.base import Backend, Dataset, Method, Records, State
 from gdfast._backends.numpy import update
+from gdfast._errors import blaming
 from gdfast._inputs.arrays import as_matrix
 from gdfast._inputs.cells import Names
 from gdfast._problem import evaluate
 from gdfast._source import Descend, InMemory, Source, add, first, spread_rows, thin
-from gdfast._sources.survey import Survey, blaming
+from gdfast._sources.survey import Survey
 from gdfast._types import Array, Indices
 
 T = TypeVar("T")

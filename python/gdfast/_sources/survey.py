@@ -1,31 +1,20 @@
 """The first pass over chunks or partitions, which finds what no single one can tell."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gdfast._backends.base import Dataset
+from gdfast._errors import blaming
 from gdfast._inputs import data, frames, labels
 from gdfast._inputs.arrays import as_matrix
 from gdfast._inputs.cells import Names, require_finite
 from gdfast._inputs.data import Schema
 from gdfast._inputs.labels import Labels
+from gdfast._inputs.options import read_data_arguments
 from gdfast.losses import Loss
-
-_ARGUMENTS = ("X", "y", "sample_weight", "offset")
-
-
-@contextmanager
-def blaming(name: str) -> Iterator[None]:
-    """Says which chunk an error is about. Its rows are counted from the chunk's start."""
-    try:
-        yield
-    except (TypeError, ValueError) as error:
-        kind = TypeError if isinstance(error, TypeError) else ValueError
-        raise kind(f"in {name}, {error}") from error
 
 
 class Extent(NamedTuple):
@@ -136,22 +125,9 @@ def survey(
 
 
 def _unpack(chunk: Any) -> tuple[Any, ...] | None:
-    if isinstance(chunk, Mapping):
-        if not {"X", "y"} <= chunk.keys() <= set(_ARGUMENTS):
-            raise ValueError(
-                f"the keys are {list(chunk)}, but they must be 'X', 'y', and if you like "
-                "'sample_weight' and 'offset'"
-            )
-        arguments = tuple(map(chunk.get, _ARGUMENTS))
-    elif isinstance(chunk, (tuple, list)) and len(chunk) == 2:
-        arguments = (*chunk, None, None)
-    else:
-        raise TypeError(
-            f"the {type(chunk).__name__} given is neither a pair (X, y) nor a dict such as "
-            "{'X': X, 'y': y, 'sample_weight': weights}"
-        )
-    frames.check_same_index(**dict(zip(_ARGUMENTS, arguments, strict=True)))
-    return None if _is_empty(arguments[0]) and _is_empty(arguments[1]) else arguments
+    given = read_data_arguments("each item", chunk)
+    frames.check_same_index(**given)
+    return None if _is_empty(given["X"]) and _is_empty(given["y"]) else tuple(given.values())
 
 
 def _is_empty(values: Any) -> bool:

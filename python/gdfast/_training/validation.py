@@ -1,42 +1,36 @@
 """The loss of many sets of weights on rows that a model is not trained on."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from gdfast._backends.base import Dataset
+from gdfast._errors import blaming
 from gdfast._inputs.cells import require_finite
 from gdfast._inputs.data import Schema, read_like
+from gdfast._inputs.options import is_chunks, read_data_arguments
 from gdfast._problem import Problem
 from gdfast._types import Array
 from gdfast.losses import Loss
 
-_DATA_ARGUMENTS = ("X", "y", "sample_weight", "offset")
 #: Sets of weights share a pass while it visits no more cells than this, up to this many sets.
 _SHARED_CELLS, _MOST_SHARING = 1 << 19, 128
 
 
 def read_rows(name: str, given: Any, schema: Schema, loss: Loss) -> Dataset:
     """`given` is ``(X, y)``, or a dict of `fit`'s data arguments."""
-    if isinstance(given, (tuple, list)) and len(given) == 2:
-        given = {"X": given[0], "y": given[1]}
-    if not isinstance(given, Mapping) or not {"X", "y"} <= set(given) <= set(_DATA_ARGUMENTS):
-        found = f"keys {list(given)}" if isinstance(given, Mapping) else type(given).__name__
+    if is_chunks(given) or is_chunks((rows := read_data_arguments(name, given))["X"]):
         raise TypeError(
-            f"{name} must be (X, y), or a dict with the keys 'X', 'y' and optionally "
-            f"'sample_weight' and 'offset'; got {found}"
+            f"{name} is held in memory, so it cannot be chunks. Join them, or a sample of their "
+            f"rows, and pass {name}=(X, y)."
         )
-    if schema.has_offset and given.get("offset") is None:
+    if schema.has_offset and rows["offset"] is None:
         raise ValueError(f"the model has an offset, so pass {name}=dict(X=, y=, offset=)")
-    try:
-        dataset = read_like(schema, loss, **given)
+    with blaming(name):
+        dataset = read_like(schema, loss, **rows)
         assert dataset.y is not None
         require_finite("X", dataset.X, schema.feature_names)
         require_finite("y", dataset.y[:, 0] if schema.is_flat else dataset.y)
-    except (TypeError, ValueError) as error:
-        kind = TypeError if isinstance(error, TypeError) else ValueError
-        raise kind(f"in {name}, {error}") from error
     return dataset
 
 

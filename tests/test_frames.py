@@ -4,6 +4,7 @@ from decimal import Decimal
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -31,6 +32,22 @@ FRAMES = {
 }
 every_frame = pytest.mark.parametrize("frame", FRAMES.values(), ids=FRAMES)
 both_libraries = pytest.mark.parametrize("library", [pd, pl], ids=["pandas", "polars"])
+
+
+@pytest.mark.parametrize("table", [pa.table, pa.record_batch])
+def test_arrow_columns_are_matched_by_name(table):
+    backwards = table({"note": ["text"] * 30, **dict(reversed(COLUMNS.items()))})
+    for trained_on in (table(COLUMNS), pd.DataFrame(COLUMNS)):
+        model = gdfast.fit(trained_on, Y)
+        assert_allclose(model.predict(backwards), X @ BEST[:-1] + BEST[-1])
+    with pytest.raises(ValueError, match=r"lacks columns.*'age'"):
+        model.predict(backwards.drop_columns("age"))
+
+
+def test_rows_taken_from_a_frame_are_matched_by_name():
+    frame = pd.DataFrame(COLUMNS)
+    rows = [frame.iloc[row, ::-1] for row in range(2)]
+    assert_allclose(gdfast.fit(frame, Y).predict(rows), X[:2] @ BEST[:-1] + BEST[-1])
 
 
 @every_frame

@@ -327,12 +327,23 @@ def test_a_noisy_function_is_not_accused_of_a_wrong_gradient():
         ({"data": (X, Y[1:])}, ValueError, "same number of rows"),
         ({"data": (pd.Series(Y), pd.Series(Y)[::-1])}, ValueError, "different pandas indexes"),
         ({"data": (X, Y), "validation": (X[:, 1:], Y)}, ValueError, "rows of the same shapes"),
+        *(
+            ({"data": data}, TypeError, r"tuple of arrays in memory, such as data=\(X, y\)")
+            for data in ([X, Y], {"X": X, "y": Y}, lambda: [(X, Y)])
+        ),
         ({"jac": rosen_der}, TypeError, "Use gradient="),
     ],
 )
 def test_bad_input_is_named(changes, error, message):
     with pytest.raises(error, match=message):
         minimize(**{"function": rosen, "x0": [2.0, 2.0], **changes})
+
+
+def test_a_validation_frames_columns_are_matched_by_name():
+    frame = pd.DataFrame(X, columns=list("abc"))
+    result = regress((frame, Y), validation=(frame[list("cab")], Y))
+    lowest = np.linalg.lstsq(np.column_stack([X, np.ones(len(X))]), Y)[1][0] / len(X)
+    assert result.history.validation_loss[-1] == pytest.approx(lowest)
 
 
 def test_the_digits_network_classifies_held_out_rows():

@@ -172,6 +172,16 @@ def test_patience_works_with_validation_rows():
     assert ours.fit(X, Y, validation=(X, -Y)).model_.stop_reason == "patience"
 
 
+@pytest.mark.parametrize("y", [Y, Y > 2.0], ids=["numbers", "booleans"])
+def test_validation_rows_are_read_like_the_training_rows(y):
+    frame = pd.DataFrame(X, columns=list("abcd"))
+    ours = GDRegressor().fit(frame, y, validation=(frame[list("dcba")], y))
+    expected = np.mean((linear_model.LinearRegression().fit(X, y).predict(X) - y) ** 2)
+    assert ours.model_.history.validation_loss[-1] == pytest.approx(expected)
+    with pytest.raises(ValueError, match=r"in validation, X lacks columns.*'d'"):
+        ours.fit(frame, y, validation=(frame.rename(columns={"d": "e"}), y))
+
+
 def test_the_model_inside_keeps_the_column_names():
     frame = pd.DataFrame(X, columns=list("abcd"))
     ours = GDRegressor().fit(frame, Y)

@@ -1,4 +1,4 @@
-"""pandas and Polars frames and series. Neither library is imported: a frame brings its own."""
+"""pandas and Polars frames, and Arrow tables. No library is imported: a frame brings its own."""
 
 import sys
 from collections import Counter
@@ -19,6 +19,12 @@ def is_frame(values: object) -> bool:
     return _is_from("pandas", values) or _is_from("polars", values)
 
 
+def _is_arrow(values: object) -> bool:
+    """NumPy reads the cells of these, so only their names need care."""
+    module = sys.modules.get("pyarrow")
+    return module is not None and isinstance(values, (module.Table, module.RecordBatch))
+
+
 def is_missing(value: object) -> bool:
     pandas = sys.modules.get("pandas")
     if value is None or (pandas is not None and (value is pandas.NA or value is pandas.NaT)):
@@ -27,7 +33,11 @@ def is_missing(value: object) -> bool:
 
 
 def column_names(values: Any) -> Names:
-    if type(values) is np.ndarray or not (is_frame(values) and hasattr(values, "columns")):
+    if type(values) is np.ndarray:
+        return None
+    if _is_arrow(values):
+        return tuple(values.column_names)
+    if not (is_frame(values) and hasattr(values, "columns")):
         return None
     columns = values.columns
     return tuple(map(str, columns if isinstance(columns, list) else columns.tolist()))
@@ -42,16 +52,21 @@ def require_distinct(names: Names) -> Names:
 
 def match_columns(X: Any, wanted: Names) -> Any:
     """The frame's columns in the order that the model was trained on. Others are left out."""
+    if wanted and isinstance(X, list) and X and _is_from("pandas", X[0]) and X[0].ndim == 1:
+        X = sys.modules["pandas"].DataFrame(X)  # rows taken from a frame, which carry its names
     names = column_names(X) if wanted else None
     if wanted is None or names is None or names == wanted:
         return X
     require_distinct(names)
     positions = {name: position for position, name in enumerate(names)}
     if missing := [name for name in wanted if name not in positions]:
-        if list(X.columns) == list(range(len(wanted))):  # pandas' default numbering is no names
+        # pandas' default numbering is no names.
+        if _is_from("pandas", X) and list(X.columns) == list(range(len(wanted))):
             return X
         raise ValueError(f"X lacks columns that the model was trained on: {missing}")
     order = [positions[name] for name in wanted]
+    if _is_arrow(X):
+        return X.select(order)
     return X.iloc[:, order] if _is_from("pandas", X) else X[:, order]
 
 

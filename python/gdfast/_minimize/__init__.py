@@ -84,7 +84,7 @@ def minimize(
     controls = read_controls(epochs, stop, on_divergence, validation, callback, progress)
     shuffle, seed = read_order(shuffle, seed)
     objective, x = _read_function(function, gradient, x0, data, size)
-    validate = None if validation is None else _validator(objective, validation)
+    validate = None if validation is None else _validator(objective, data, validation)
     last_epoch = controls.epochs or _epoch_cap(objective, x.size)
     with np.errstate(all="ignore"):
         start = objective.at(x)
@@ -149,8 +149,8 @@ def _read_function(
     return Function(function, gradient or None, x.shape, tables, size), x.ravel()
 
 
-def _validator(objective: Function, validation: Any) -> Callable[[Array], Array]:
-    held_out = replace(objective, data=read_tables("validation", validation))
+def _validator(objective: Function, data: Any, validation: Any) -> Callable[[Array], Array]:
+    held_out = replace(objective, data=read_tables("validation", validation, like=data))
     ours, theirs = ([table.shape[1:] for table in each.data] for each in (objective, held_out))
     if ours != theirs:
         raise ValueError(

@@ -1,7 +1,7 @@
 """The user's function, gradient and data, as values and gradients of a flat vector."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -131,14 +131,27 @@ class Function:
         return gradient
 
 
-def read_tables(name: str, given: Any) -> Tables:
-    """A tuple of arrays that have the same rows. A lone array is a tuple of one."""
+def read_tables(name: str, given: Any, like: Any = None) -> Tables:
+    """A tuple of arrays that have the same rows. A lone array is a tuple of one.
+
+    A frame's columns are put in the order of its counterpart's in `like`.
+    """
     if given is None:
         return ()
-    named = {
-        f"{name}[{index}]": table
-        for index, table in enumerate(given if isinstance(given, tuple) else (given,))
-    }
+    if (
+        callable(given)
+        or isinstance(given, (Iterator, Mapping))
+        or _is_list_of_unlike_arrays(given)
+    ):
+        raise TypeError(
+            f"{name} must be a tuple of arrays in memory, such as {name}=(X, y), "
+            f"not a {type(given).__name__}"
+        )
+    named = {f"{name}[{index}]": table for index, table in enumerate(_as_tuple(given))}
+    for key, counterpart in zip(named, _as_tuple(like), strict=False):
+        ours, theirs = frames.column_names(named[key]), frames.column_names(counterpart)
+        if ours and theirs and set(ours) == set(theirs):
+            named[key] = frames.match_columns(named[key], theirs)
     frames.check_same_index(**named)
     tables = tuple(
         sparse.as_csr(table) if sparse.is_sparse(table) else as_array(key, table)
@@ -152,3 +165,15 @@ def read_tables(name: str, given: Any) -> Tables:
             "with functools.partial."
         )
     return tables
+
+
+def _as_tuple(given: Any) -> Tables:
+    return given if isinstance(given, tuple) else (given,)
+
+
+def _is_list_of_unlike_arrays(given: Any) -> bool:
+    """Such as ``[X, y]``. Arrays of one shape are the rows of a lone table."""
+    return (
+        isinstance(given, list)
+        and len({each.shape for each in given if hasattr(each, "shape")}) > 1
+    )

@@ -27,6 +27,7 @@ class Extent(NamedTuple):
     names: Names
     classes: Labels | None
     target_shape: tuple[int, ...]
+    target_names: Names
     has_offset: bool
     #: None without sample weights.
     heaviest: float | None
@@ -56,10 +57,9 @@ def measure(loss: Loss | None, name: str, chunk: Any) -> Extent | None:
             weight = data.read_unscaled_weight(sample_weight, rows)
             heaviest = float(weight.max())
             total = float((weight / (heaviest or 1.0)).sum())
-    is_sparse, has_offset = not isinstance(matrix, np.ndarray), offset is not None
-    return Extent(
-        rows, columns, matrix.size, is_sparse, names, classes, shape, has_offset, heaviest, total
-    )
+    of_X = rows, columns, matrix.size, not isinstance(matrix, np.ndarray), names
+    of_y = classes, shape, frames.column_names(y)
+    return Extent(*of_X, *of_y, offset is not None, heaviest, total)
 
 
 @dataclass(frozen=True)
@@ -144,6 +144,12 @@ def _merge(whole: Extent, part: Extent) -> Extent:
     ours, theirs = (sum(extent.target_shape) or 1 for extent in (part, whole))
     if ours != theirs:
         raise ValueError(f"y has {ours} targets, but earlier chunks have {theirs}")
+    here, before = part.target_names, whole.target_names
+    if here and before and here != before and set(here) == set(before):
+        raise ValueError(
+            f"y has the columns {list(here)}, but earlier chunks have {list(before)}; "
+            "give them in one order"
+        )
     _require_everywhere("offset", part.has_offset, whole.has_offset)
     _require_everywhere("sample_weight", part.heaviest is not None, whole.heaviest is not None)
     heaviest = None if whole.heaviest is None else max(whole.heaviest, part.heaviest or 0.0)
@@ -152,6 +158,7 @@ def _merge(whole: Extent, part: Extent) -> Extent:
         cells=whole.cells + part.cells,
         is_sparse=whole.is_sparse or part.is_sparse,
         names=whole.names or part.names,
+        target_names=before or here,
         classes=_union(whole.classes, part.classes),
         heaviest=heaviest,
         weight=_relative_weight(whole, heaviest) + _relative_weight(part, heaviest),

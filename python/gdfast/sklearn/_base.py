@@ -18,10 +18,13 @@ except ImportError as error:
         "gdfast.sklearn needs scikit-learn 1.6 or later: pip install 'gdfast[sklearn]'"
     ) from error
 
+from gdfast._errors import blaming
 from gdfast._fit import fit
+from gdfast._inputs.cells import Names
 from gdfast._inputs.data import choose_loss
+from gdfast._inputs.frames import match_columns
 from gdfast._inputs.labels import Labels
-from gdfast._inputs.options import Settings, read_method
+from gdfast._inputs.options import Settings, is_chunks, read_data_arguments, read_method
 from gdfast._inputs.scalars import check_count, check_flag
 from gdfast._model import Model
 from gdfast._setup import pose
@@ -84,8 +87,21 @@ class LinearEstimator(BaseEstimator):  # type: ignore[misc]
             X, y = validate_data(
                 self, X, y, reset=reset, multi_output=is_numeric, y_numeric=is_numeric, **_CHECKS
             )
-        # A regressor on booleans is no accident.
-        return X, y.astype(float) if not self._is_classifier and y.dtype == bool else y
+        return X, self._targets(y)
+
+    def _targets(self, y: Any) -> Any:
+        """A regressor on booleans is no accident."""
+        is_boolean = not self._is_classifier and np.asarray(y).dtype == bool
+        return np.asarray(y, dtype=float) if is_boolean else y
+
+    def _held_out(self, validation: Any) -> Any:
+        """`fit` gets the training rows without their names, so it could not match these."""
+        if is_chunks(validation):
+            return validation
+        rows = read_data_arguments("validation", validation)
+        with blaming("validation"):
+            X = match_columns(rows["X"], self._names())
+        return rows | {"X": X, "y": self._targets(rows["y"])}
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, validation: Any) -> None:
         is_warm = check_flag("warm_start", self.warm_start) and "model_" in vars(self)
@@ -98,7 +114,7 @@ class LinearEstimator(BaseEstimator):  # type: ignore[misc]
             stop=self.stop,
             init=self._warm_weights() if is_warm else "zeros",
             seed=self._seed(),
-            validation=validation,
+            validation=None if validation is None else self._held_out(validation),
             progress=False,
             **self._options(*_OBJECTIVE, *_METHOD),
         )
@@ -184,6 +200,8 @@ class LinearEstimator(BaseEstimator):  # type: ignore[misc]
         return int(check_random_state(self.random_state).randint(2**31 - 1))
 
     def _named(self, model: Model) -> Model:
-        if "feature_names_in_" in vars(self):
-            model._schema = model._schema._replace(feature_names=tuple(self.feature_names_in_))
+        model._schema = model._schema._replace(feature_names=self._names())
         return model
+
+    def _names(self) -> Names:
+        return tuple(self.feature_names_in_) if "feature_names_in_" in vars(self) else None

@@ -283,3 +283,8 @@ def test_a_run_without_a_bar_or_a_plot_imports_neither_library():
         "assert not {'tqdm', 'matplotlib'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_vectorized_schedule_that_starts_on_a_whole_number_is_not_truncated():
+    model = fit(X, Y, learning_rate=np.vectorize(lambda t: 0 if t < 2 else 0.1), epochs=4)
+    assert_array_equal(model.history.learning_rate, [0, 0, 0.1, 0.1])

@@ -140,6 +140,7 @@ def test_a_bad_cell_is_not_mistaken_for_divergence():
     ("rates", "options", "error", "message"),
     [
         (0.1, {}, TypeError, "list of numbers"),
+        (None, {}, TypeError, r"missing.*sweep\(chunks, learning_rates="),
         ([], {}, ValueError, "from 1 to 1,024"),
         (range(1, 10**12), {}, ValueError, "from 1 to 1,024"),
         ([0.1, 0], {}, ValueError, r"learning_rates\[1\]"),
@@ -151,3 +152,8 @@ def test_a_bad_cell_is_not_mistaken_for_divergence():
 def test_bad_rates_are_named(rates, options, error, message):
     with pytest.raises(error, match=message):
         sweep(X, Y, rates, **options)
+
+
+def test_chunks_need_no_y():
+    (model,) = sweep(lambda: [(X[:20], Y[:20]), (X[20:], Y[20:])], learning_rates=[0.01], epochs=1)
+    assert_allclose(model.coef, 0.01 * 2 * X.T @ Y / len(Y))

@@ -89,8 +89,8 @@ def _score(model: Model) -> float:
 
 def sweep(
     X: Any,
-    y: Any,
-    learning_rates: Iterable[float],
+    y: Any = None,
+    learning_rates: Iterable[float] | None = None,
     *,
     loss: str | Loss = "squared",
     l1: float = 0.0,
@@ -166,7 +166,12 @@ def sweep(
 
 
 def _read_rates(given: Any) -> list[float]:
-    if not np.iterable(given):
+    if given is None:
+        raise TypeError(
+            "learning_rates is missing: call sweep(X, y, [0.01, 0.1]), or for chunks "
+            "sweep(chunks, learning_rates=[0.01, 0.1])"
+        )
+    if isinstance(given, str) or not np.iterable(given):
         raise TypeError(
             f"learning_rates must be a list of numbers, such as [0.01, 0.1], not {given!r}"
         )

@@ -119,6 +119,9 @@ def rates_at(learning_rate: LearningRate, steps: Indices) -> Array:
     """The checked rate for each of the steps."""
     if not callable(learning_rate):
         return np.full(np.shape(steps), learning_rate, dtype=np.float64)
+    if isinstance(learning_rate, np.vectorize):
+        # It takes its type from the first rate, so a whole number there would truncate the rest.
+        learning_rate = np.vectorize(learning_rate.pyfunc, otypes=[float])
     try:
         given = np.asarray(learning_rate(steps), dtype=np.float64)
         rates = np.ascontiguousarray(np.broadcast_to(given, np.shape(steps)))

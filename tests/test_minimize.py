@@ -15,8 +15,8 @@ from scipy.optimize import rosen, rosen_der
 import gdfast
 from gdfast import ConvergenceWarning, DivergenceError, Stop, minimize
 from gdfast.schedules import CosineDecay, StepDecay
+from samples import FIRST_ORDER
 
-FIRST_ORDER = ["gd", "momentum", "nesterov", "adagrad", "rmsprop", "adam"]
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(103, 3)) * [1.0, 2.0, 0.5]
 Y = X @ [1.0, -2.0, 3.0] + 0.5 + RANDOM.normal(size=103)

@@ -17,8 +17,8 @@ from scipy import sparse
 
 from gdfast import DivergenceError, Stop, fit
 from gdfast._problem import Problem
+from samples import X_A, Y_A
 
-A_X, A_Y = np.arange(4.0), np.array([1.0, 3.0, 2.0, 6.0])
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(200, 3)) @ [[1.0, 0.8, 0.0], [0.0, 1.0, 0.5], [0.0, 0.0, 0.5]]
 Y = X @ [1.0, -2.0, 3.0] + RANDOM.normal(size=200)
@@ -74,11 +74,11 @@ def test_slices_do_not_change_a_bit_of_the_validation_loss(backend):
 
 def test_early_stopping_returns_the_best_epochs_weights(backend):
     model = fit(
-        A_X, A_Y, learning_rate=0.02, validation=(A_X, -A_Y), stop=Stop(patience=3), backend=backend
+        X_A, Y_A, learning_rate=0.02, validation=(X_A, -Y_A), stop=Stop(patience=3), backend=backend
     )
     assert (model.stop_reason, model.epochs_run) == ("patience", 4)
     assert_allclose([*model.coef, model.intercept], [0.25, 0.12])
-    assert model.final_loss == pytest.approx(np.mean((0.25 * A_X + 0.12 - A_Y) ** 2))
+    assert model.final_loss == pytest.approx(np.mean((0.25 * X_A + 0.12 - Y_A) ** 2))
 
 
 @modes
@@ -115,7 +115,7 @@ def test_resuming_under_patience_never_returns_worse_weights():
 
 def test_patience_does_not_hide_a_blow_up():
     with pytest.raises(DivergenceError, match=r"0\.238"):
-        fit(A_X, A_Y, learning_rate=0.5, validation=(A_X, A_Y), stop=Stop(patience=3))
+        fit(X_A, Y_A, learning_rate=0.5, validation=(X_A, Y_A), stop=Stop(patience=3))
 
 
 @pytest.mark.parametrize(

@@ -1,27 +1,24 @@
 """`gdfast.minimize`."""
 
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from gdfast._errors import DivergenceError
-from gdfast._inputs.arrays import as_numbers
 from gdfast._inputs.options import read_controls, read_method, read_order, refuse_unknown
-from gdfast._minimize import verdict
-from gdfast._minimize.function import Function, read_tables
-from gdfast._minimize.probes import gradient_misleads, require_sound_start
+from gdfast._minimize.function import Function
+from gdfast._minimize.inputs import read_function, read_validation
+from gdfast._minimize.probes import require_sound_start
 from gdfast._minimize.result import Result
 from gdfast._minimize.search import SearchRun
 from gdfast._minimize.steps import GivenRate, OwnRate
+from gdfast._minimize.verdict import conclude
 from gdfast._stop import Stop
 from gdfast._train import unstarted
 from gdfast._training.driver import Ending, Steering, drive
 from gdfast._training.run import Run
-from gdfast._types import Array
 from gdfast.optimizers import LBFGS, Optimizer
 from gdfast.schedules import LearningRate
 
@@ -83,13 +80,12 @@ def minimize(
     rule, rate, size = read_method(optimizer, learning_rate, batch_size)
     controls = read_controls(epochs, stop, on_divergence, validation, callback, progress)
     shuffle, seed = read_order(shuffle, seed)
-    objective, x = _read_function(function, gradient, x0, data, size)
-    validate = None if validation is None else _validator(objective, data, validation)
+    objective, x = read_function(function, gradient, x0, data, size)
+    validate = None if validation is None else read_validation(objective, data, validation)
     last_epoch = controls.epochs or _epoch_cap(objective, x.size)
     with np.errstate(all="ignore"):
         start = objective.at(x)
         require_sound_start(objective, start)
-    make = partial(Result, objective, rule.name)
 
     def begin() -> Run:
         if isinstance(rule, LBFGS):
@@ -100,64 +96,12 @@ def minimize(
             return OwnRate(*common, last_epoch, controls.stop.tol or default_tol)
         return GivenRate(*common, rate, controls.tol(default_tol))
 
-    def conclude(endings: Sequence[Ending]) -> Result:
-        (ending,) = endings
-        result = make(ending)
-        if ending.reason == "interrupted":
-            return result
-        loss = result.final_loss  # now, since the user may go on to change the data
-        last = ending.at_last_epoch()
-        last_loss = make(last).final_loss if ending.last else loss
-        if ending.reason == "diverged" or (
-            rate is not None and verdict.has_diverged(rule, start, last, last_loss)
-        ):
-            final = last.final._replace(objective=last_loss)
-            result = make(last._replace(reason="diverged", final=final))
-            if controls.on_divergence == "raise":
-                message = verdict.divergence_message(objective, rule, rate, start, ending)
-                raise DivergenceError(message, result)
-            return result
-        if ending.reason == "converged" and gradient_misleads(objective, x, last.final.weights[0]):
-            ending = ending._replace(reason="stalled", final=ending.final._replace(objective=loss))
-            result = make(ending)
-        verdict.warn_if_short(ending, rate is not None, controls.epochs is None)
-        return result
+    def present(_: int, ending: Ending) -> Result:
+        return Result(objective, rule.name, ending)
 
-    steering = Steering(controls, last_epoch, started, validate, lambda _, ending: make(ending))
-    return drive(begin, steering, conclude, [unstarted(x[None])])
-
-
-def _read_function(
-    function: Any, gradient: Any, x0: Any, data: Any, batch_size: int | None
-) -> tuple[Function, Array]:
-    if not callable(function):
-        raise TypeError(f"function must be callable, not a {type(function).__name__}")
-    if not (gradient is None or isinstance(gradient, bool) or callable(gradient)):
-        raise TypeError(
-            "gradient must be a function of x, True if function returns both, or None for finite "
-            f"differences, not a {type(gradient).__name__}"
-        )
-    x = as_numbers("x0", x0).astype(np.float64)
-    if not (x.size and np.isfinite(x).all()):
-        raise ValueError(f"x0 must hold one finite number or more, not {x}")
-    tables = read_tables("data", data)
-    if batch_size and not tables:
-        raise ValueError(
-            "batch_size and 'sgd' need rows to draw batches from; pass data=(X, y), or use 'gd'"
-        )
-    size = batch_size if batch_size and batch_size < tables[0].shape[0] else None
-    return Function(function, gradient or None, x.shape, tables, size), x.ravel()
-
-
-def _validator(objective: Function, data: Any, validation: Any) -> Callable[[Array], Array]:
-    held_out = replace(objective, data=read_tables("validation", validation, like=data))
-    ours, theirs = ([table.shape[1:] for table in each.data] for each in (objective, held_out))
-    if ours != theirs:
-        raise ValueError(
-            "validation stands in for data, so its arrays must have rows of the same shapes: "
-            f"data's are {ours}, and validation's {theirs}"
-        )
-    return lambda weights: np.array([[held_out.value(epoch)] for epoch in weights])
+    steering = Steering(controls, last_epoch, started, validate, present)
+    finish = partial(conclude, objective, rule, rate, start, controls)
+    return drive(begin, steering, finish, [unstarted(x[None])])
 
 
 def _epoch_cap(objective: Function, size: int) -> int:

@@ -1,13 +1,12 @@
 """The user's function, gradient and data, as values and gradients of a flat vector."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from gdfast._inputs import frames, sparse
 from gdfast._inputs.arrays import as_array
 from gdfast._solvers.line_search import Position
 from gdfast._types import EPSILON, Array, Indices
@@ -129,51 +128,3 @@ class Function:
                     break
             moved[index] = entry
         return gradient
-
-
-def read_tables(name: str, given: Any, like: Any = None) -> Tables:
-    """A tuple of arrays that have the same rows. A lone array is a tuple of one.
-
-    A frame's columns are put in the order of its counterpart's in `like`.
-    """
-    if given is None:
-        return ()
-    if (
-        callable(given)
-        or isinstance(given, (Iterator, Mapping))
-        or _is_list_of_unlike_arrays(given)
-    ):
-        raise TypeError(
-            f"{name} must be a tuple of arrays in memory, such as {name}=(X, y), "
-            f"not a {type(given).__name__}"
-        )
-    named = {f"{name}[{index}]": table for index, table in enumerate(_as_tuple(given))}
-    for key, counterpart in zip(named, _as_tuple(like), strict=False):
-        ours, theirs = frames.column_names(named[key]), frames.column_names(counterpart)
-        if ours and theirs and set(ours) == set(theirs):
-            named[key] = frames.match_columns(named[key], theirs)
-    frames.check_same_index(**named)
-    tables = tuple(
-        sparse.as_csr(table) if sparse.is_sparse(table) else as_array(key, table)
-        for key, table in named.items()
-    )
-    rows = {table.shape[0] if table.ndim else 0 for table in tables}
-    if len(rows) != 1 or 0 in rows:
-        raise ValueError(
-            f"{name} must be a tuple of arrays with the same number of rows, at least one, but "
-            f"their shapes are {[table.shape for table in tables]}. Bind any other argument "
-            "with functools.partial."
-        )
-    return tables
-
-
-def _as_tuple(given: Any) -> Tables:
-    return given if isinstance(given, tuple) else (given,)
-
-
-def _is_list_of_unlike_arrays(given: Any) -> bool:
-    """Such as ``[X, y]``. Arrays of one shape are the rows of a lone table."""
-    return (
-        isinstance(given, list)
-        and len({each.shape for each in given if hasattr(each, "shape")}) > 1
-    )

@@ -16,7 +16,7 @@ from gdfast._minimize.probes import (
 from gdfast._solvers.directions import Directions, Step, dot
 from gdfast._solvers.factors import Factor
 from gdfast._solvers.line_search import Asking, Position, line_search
-from gdfast._training.run import Epochs, Final, Run, Wanted
+from gdfast._training.run import Epochs, Final, Run, Wanted, one_epoch
 from gdfast._types import Array
 from gdfast.optimizers import LBFGS
 
@@ -176,13 +176,8 @@ class SearchRun(Run):
         self._search.take_step()
         after = self._search.position
         self.state, self.outcomes = (epoch + 1, after), [self._search.outcome]
-        return one_epoch(before.value, math.nan, after.theta, before.gradient)
+        return one_epoch(before.value, math.nan, after.theta[None], before.gradient[None])
 
     def final(self, model: int) -> Final:
         epoch, position = self.state
         return Final(position.theta[None], epoch, position.value)
-
-
-def one_epoch(loss: float, rate: float, x: Array, gradient: Array | None) -> Epochs:
-    by_model = None if gradient is None else gradient[None, None, None]
-    return Epochs(np.array([[loss]]), np.array([[rate]]), x[None, None, None], by_model)

@@ -14,11 +14,11 @@ from gdfast._backends.base import LossCall, Method, State
 from gdfast._backends.numpy import update
 from gdfast._minimize.function import Function
 from gdfast._minimize.probes import largest_curvature, norm, reach
-from gdfast._minimize.search import judge, one_epoch
+from gdfast._minimize.search import judge
 from gdfast._shuffle import shuffled_rows
 from gdfast._solvers.descent import next_check
 from gdfast._solvers.line_search import Position
-from gdfast._training.run import Epochs, Final, Run, Wanted
+from gdfast._training.run import NO_EPOCHS, Epochs, Final, Run, Wanted, one_epoch
 from gdfast._types import Array, Indices
 from gdfast.losses import Squared
 from gdfast.optimizers import Optimizer
@@ -26,7 +26,6 @@ from gdfast.schedules import LearningRate, rates_at
 
 _SLICE_SECONDS = 0.05
 _MOST_SLICE_STEPS = 1024
-_NO_EPOCHS = Epochs(np.empty((0, 1)), np.empty((0, 1)), None, None)
 
 
 class Steps(Run):
@@ -68,7 +67,7 @@ class Steps(Run):
         if not done:
             self._first_rate = rates[0]
             wants_pass = wanted.gradients and order is not None
-            self._first_gradient = function.at(x).gradient if wants_pass else None
+            self._first_gradient = function.at(x).gradient[None] if wants_pass else None
         deadline = time.perf_counter() + _SLICE_SECONDS
         for index, rate in enumerate(rates):
             rows = None if order is None else order[index * size : (index + 1) * size]
@@ -77,15 +76,16 @@ class Steps(Run):
                 self.outcomes = ["diverged"]
                 break
             if rows is None:
-                self._first_gradient = here.gradient
+                self._first_gradient = here.gradient[None]
             state.carry[0, 0] += here.value * (1.0 if rows is None else len(rows) / function.rows)
             update(self._method, rate, here.gradient[None], state)
             step += 1
             if time.perf_counter() > deadline:
                 break
-        epochs = _NO_EPOCHS
+        epochs = NO_EPOCHS
         if step // self._steps_an_epoch > self.epoch:
-            epochs = one_epoch(state.carry[0, 0], self._first_rate, x, self._first_gradient)
+            loss = state.carry[0, 0]
+            epochs = one_epoch(loss, self._first_rate, state.weights, self._first_gradient)
             state.carry[0, 0] = 0.0
         self.state = replace(state, step=step)
         return epochs
@@ -161,7 +161,7 @@ class OwnRate(Steps):
         is_over = self.epoch == self._cycle.stop
         if not is_sound or (is_over and not self._keep_cycle()):
             self._undo_cycle(epoch)
-            ended = _NO_EPOCHS
+            ended = NO_EPOCHS
         if is_over and (outcome := judge(self._function, self._origin, self._best, self._tol)):
             self.outcomes = [outcome]
         return ended

@@ -1,12 +1,16 @@
 """Judges how a run of `minimize` ended, with no knowledge of the function's floor or shape."""
 
 import math
+from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
-from gdfast._errors import ConvergenceWarning, warn
+from gdfast._errors import ConvergenceWarning, DivergenceError, warn
+from gdfast._inputs.options import Controls
 from gdfast._minimize.function import Function
-from gdfast._minimize.probes import largest_curvature
+from gdfast._minimize.probes import gradient_misleads, largest_curvature
+from gdfast._minimize.result import Result
 from gdfast._solvers.line_search import Position
 from gdfast._training.driver import Ending
 from gdfast._verdict import BLOW_UP, adaptive_advice, blow_up, highest_rate, is_rising, stable_limit
@@ -14,7 +18,39 @@ from gdfast.optimizers import GD, Optimizer
 from gdfast.schedules import LearningRate
 
 
-def has_diverged(rule: Optimizer, start: Position, ending: Ending, last_loss: float) -> bool:
+def conclude(
+    function: Function,
+    rule: Optimizer,
+    rate: LearningRate | None,
+    start: Position,
+    controls: Controls,
+    endings: Sequence[Ending],
+) -> Result:
+    """The result, after any error or warning that its ending calls for."""
+    (ending,), make = endings, partial(Result, function, rule.name)
+    result = make(ending)
+    if ending.reason == "interrupted":
+        return result
+    loss = result.final_loss  # now, since the user may go on to change the data
+    last = ending.at_last_epoch()
+    last_loss = make(last).final_loss if ending.last else loss
+    if ending.reason == "diverged" or (
+        rate is not None and _has_diverged(rule, start, last, last_loss)
+    ):
+        final = last.final._replace(objective=last_loss)
+        result = make(last._replace(reason="diverged", final=final))
+        if controls.on_divergence == "raise":
+            raise DivergenceError(_divergence_message(function, rule, rate, start, ending), result)
+        return result
+    x = last.final.weights[0]
+    if ending.reason == "converged" and gradient_misleads(function, start.theta, x):
+        ending = ending._replace(reason="stalled", final=ending.final._replace(objective=loss))
+        result = make(ending)
+    _warn_if_short(ending, rate is not None, controls.epochs is None)
+    return result
+
+
+def _has_diverged(rule: Optimizer, start: Position, ending: Ending, last_loss: float) -> bool:
     """For a run at a given rate."""
     if not math.isfinite(last_loss):
         return True
@@ -30,7 +66,7 @@ def has_diverged(rule: Optimizer, start: Position, ending: Ending, last_loss: fl
     return bool(climb > BLOW_UP * scale and climb > 10.0 * (np.median(losses) - start.value))
 
 
-def divergence_message(
+def _divergence_message(
     function: Function, rule: Optimizer, rate: LearningRate | None, start: Position, ending: Ending
 ) -> str:
     losses = ending.log.get("loss", np.array([start.value]))
@@ -50,7 +86,7 @@ def divergence_message(
     return f"{blow_up(rate, ending)} {advice} Or leave learning_rate out, and gdfast will choose."
 
 
-def warn_if_short(ending: Ending, has_rate: bool, is_open_ended: bool) -> None:
+def _warn_if_short(ending: Ending, has_rate: bool, is_open_ended: bool) -> None:
     if ending.reason == "stalled":
         message = (
             "no step lowered the function, though the tol test had not held. The usual causes are "

@@ -25,9 +25,8 @@ class Log:
                 grown = np.full((2 * stop, *entry_shape), np.nan)
                 if buffer is not None:
                     grown[:start] = buffer[:start]
-                self._buffers[name] = (
-                    grown  # only once it is whole, for Ctrl-C may come at any line
-                )
+                # Only once it is whole, for Ctrl-C may come at any line.
+                self._buffers[name] = grown
             self._buffers[name][start:stop] = entries.get(name, np.nan)
         self.length = stop
 

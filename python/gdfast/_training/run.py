@@ -3,6 +3,8 @@
 from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from gdfast._backends.base import State
 from gdfast._types import Array
 
@@ -28,6 +30,16 @@ class Epochs(NamedTuple):
     def part(self, which: Any) -> "Epochs":
         weights, gradients = (None if field is None else field[which] for field in self[2:])
         return Epochs(self.loss[which], self.rate[which], weights, gradients)
+
+
+#: What a run of one model reports from a slice in which no epoch ended.
+NO_EPOCHS = Epochs(np.empty((0, 1)), np.empty((0, 1)), None, None)
+
+
+def one_epoch(loss: float, rate: float, weights: Array, gradient: Array | None) -> Epochs:
+    """Of one model, whose weights and gradient have a row for each output."""
+    gradients = None if gradient is None else gradient[None, None]
+    return Epochs(np.array([[loss]]), np.array([[rate]]), weights[None, None], gradients)
 
 
 class Final(NamedTuple):

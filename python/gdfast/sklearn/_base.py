@@ -19,16 +19,14 @@ except ImportError as error:
     ) from error
 
 from gdfast._errors import blaming
-from gdfast._fit import fit
+from gdfast._fit import fit, prepare
 from gdfast._inputs.cells import Names
 from gdfast._inputs.data import choose_loss
 from gdfast._inputs.frames import match_columns
 from gdfast._inputs.labels import Labels
-from gdfast._inputs.options import Settings, is_chunks, read_data_arguments, read_method
+from gdfast._inputs.options import is_chunks, read_data_arguments, read_method, read_order
 from gdfast._inputs.scalars import check_count, check_flag
 from gdfast._model import Model
-from gdfast._setup import pose
-from gdfast._train import settle_loss
 from gdfast._updating.update import untrained, update
 
 _OBJECTIVE = ("l1", "l2", "fit_intercept", "backend", "threads")
@@ -96,7 +94,7 @@ class LinearEstimator(BaseEstimator):  # type: ignore[misc]
 
     def _held_out(self, validation: Any) -> Any:
         """`fit` gets the training rows without their names, so it could not match these."""
-        if is_chunks(validation):
+        if is_chunks(validation):  # which `fit` refuses
             return validation
         rows = read_data_arguments("validation", validation)
         with blaming("validation"):
@@ -151,29 +149,18 @@ class LinearEstimator(BaseEstimator):  # type: ignore[misc]
         """The model, or an untrained one, under the parameters as they now stand."""
         if model is not None and self.loss != self._fitted_loss:
             raise ValueError("partial_fit cannot change the loss; call fit, or clone the estimator")
-        problem, schema = pose(
+        rule, rate, batch_size = read_method(self.optimizer, self.learning_rate, self.batch_size)
+        problem, schema, settings, _ = prepare(
             X,
             y,
+            (rule, rate, batch_size or (None if rate is None else _WHOLE_CALL)),
+            read_order(self.shuffle, self._seed()),
+            "zeros",
             loss=self._checked_loss() if model is None else model.loss,
             sample_weight=sample_weight,
             offset=None,
             classes=classes,
             **self._options(*_OBJECTIVE),
-        )
-        problem = settle_loss(problem)
-        rule, rate, batch_size = read_method(self.optimizer, self.learning_rate, self.batch_size)
-        settings = Settings(
-            problem.loss,
-            problem.l1,
-            problem.l2,
-            problem.fit_intercept,
-            rule,
-            rate,
-            batch_size or (None if rate is None else _WHOLE_CALL),
-            check_flag("shuffle", self.shuffle),
-            self._seed(),
-            self.backend,
-            self.threads,
         )
         if model is None:
             return self._named(untrained(problem, schema, settings))

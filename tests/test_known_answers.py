@@ -46,8 +46,8 @@ def test_the_default_finds_the_known_optimum(backend, x, y, options, expected):
 
 @pytest.mark.parametrize("optimizer", FIRST_ORDER)
 @pytest.mark.parametrize(("x", "y", "options", "expected"), CASES.values(), ids=CASES)
-def test_no_optimizer_moves_the_optimum(optimizer, x, y, options, expected):
-    model = gdfast.fit(x, y, optimizer=optimizer, **options)
+def test_no_optimizer_moves_the_optimum(backend, optimizer, x, y, options, expected):
+    model = gdfast.fit(x, y, optimizer=optimizer, backend=backend, **options)
     # A gap of 1e-6 in the objective leaves about its square root in the weights.
     assert line(model) == approx(expected, rel=5e-3, abs=5e-3)
     assert (model.stop_reason, model.optimizer) == ("converged", optimizer)
@@ -128,3 +128,23 @@ def test_float32_error_does_not_grow_with_rows(backend):
     model = gdfast.fit(x, y, backend=backend)
     assert model.coef.dtype == np.float64
     assert model.coef == approx([1.4], abs=1e-6)
+
+
+def test_seven_hours_predict_78_and_a_half_marks(backend):
+    mean_marks, slope = 376 / 6, 79 / 17.5
+    model = gdfast.fit(HOURS, MARKS, backend=backend)
+    assert model.predict([7]) == approx([mean_marks + 3.5 * slope], abs=1e-6)
+    assert f"{model.predict([7])[0]:.1f}" == "78.5"
+
+
+def test_softmax_predicts_the_labels_that_it_was_given(backend):
+    x, y = np.repeat([0, 1, 2], 4), [7, 7, 7, -2, -2, -2, 7, 40, 40, 40, 40, -2]
+    model = gdfast.fit(x, y, loss="softmax", backend=backend)
+    assert model.predict([0, 1, 2]).tolist() == [7, -2, 40]
+
+
+def test_one_wild_target_leaves_concrete_well_fitted_on_every_backend(shared_data, backend):
+    table = np.loadtxt(shared_data / "tables" / "concrete.csv.gz", delimiter=",", skiprows=1)
+    X, y = table[:, :-1], table[:, -1]
+    model = gdfast.fit(X, np.r_[y[:-1], 1e9], loss="absolute", backend=backend)
+    assert np.abs(X @ model.coef + model.intercept - y)[:-1].mean() == approx(8.04, abs=0.02)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
@@ -94,6 +94,56 @@ def test_any_storage_reaches_the_same_optimum(backend, data):
     tol = max(row.tol, 1e-6 if options["l1"] else 0.0)
     found = gdfast.fit(stored, y, backend=backend, **options).final_loss
     assert found == pytest.approx(expected, rel=tol)
+
+
+DTYPES = ["?", "i1", "u1", "i2", "i4", "u8", "f2", "f4", "f8", ">f4", ">f8", "g", "O"]
+
+
+@st.composite
+def views(choose, values, dtypes=DTYPES):
+    """The values in a drawn dtype, at drawn strides inside a larger array of other numbers."""
+    steps = [choose(st.sampled_from([1, 1, 2, 3, -1, -2])) for _ in values.shape]
+    margin = choose(st.integers(0, 3))
+    shape = [size * abs(step) + margin for size, step in zip(values.shape, steps, strict=True)]
+    larger = np.full(shape, 99, choose(st.sampled_from(dtypes)), choose(st.sampled_from("CF")))
+    view = larger[tuple(slice(margin, None) for _ in steps)]
+    view = view[tuple(slice(None, None, step) for step in steps)]
+    view[...] = values
+    return view
+
+
+@settings(max_examples=80)
+@given(data=st.data(), row=loss_rows, seed=seeds, optimizer=st.sampled_from(["gd", "nesterov"]))
+def test_any_dtype_and_strides_give_the_same_steps(backend, data, row, seed, optimizer):
+    columns = data.draw(st.sampled_from([NARROW, WIDE]))
+    X, y = draw(row, data.draw(st.integers(20, 70)), columns, seed=seed)
+    # A quantity of 0 would start on a kink, where any subgradient is right.
+    y = np.rint(abs(y)).astype(int) + (not row.loss.is_classifier)
+    X, stored_y = data.draw(views(np.rint(abs(X)))), data.draw(views(y, DTYPES[1:]))
+    options = {
+        "optimizer": optimizer,
+        "learning_rate": 0.001,
+        "epochs": 2,
+        "batch_size": data.draw(st.sampled_from([None, 1, 8])),
+    }
+    weight = data.draw(views(1 + np.arange(len(y)) % 3))
+    model = gdfast.fit(X, stored_y, loss=row.loss, sample_weight=weight, backend=backend, **options)
+    X, weight = X.astype(float), weight.astype(float)
+    assert_same_run(model, textbook.train(X, y, row, sample_weight=weight, **options))
+
+
+@pytest.mark.parametrize("backend", ["cpp", "numba"])
+@given(data=st.data(), optimizer=st.sampled_from(FIRST_ORDER), size=st.sampled_from([None, 8]))
+def test_a_self_tuned_optimizer_takes_the_reference_backends_steps(backend, data, optimizer, size):
+    # The intercept starts at its optimum, and full-batch Adam makes a full step of that rounding.
+    assume((optimizer, size) != ("adam", None))
+    stored, _, y, row, options = data.draw(problems(backend, rows=AROUND_BLOCKS[6:12]))
+    options |= {"loss": row.loss, "optimizer": optimizer, "batch_size": size, "epochs": 3}
+    model, reference = (
+        gdfast.fit(stored, y, **options | {"l2": 0.01, "backend": name})
+        for name in (backend, "numpy")
+    )
+    assert_same_run(model, reference)
 
 
 def assert_same_optimum(row, model, X, other, other_X):

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import qr
 
 from gdfast._solvers import costs, hessians, wide
 from gdfast._solvers.costs import LARGEST_SIDE
@@ -16,7 +17,7 @@ from gdfast._solvers.factors import ByClass, Cholesky, Factor, Hessian, Truncate
 from gdfast._solvers.rows import Point, curved_rows
 from gdfast._solvers.space import Space
 from gdfast._source import InMemory
-from gdfast._types import Array
+from gdfast._types import Array, Indices
 from gdfast.losses import Squared
 
 #: What the first preconditioner may cost: so many passes, or so many nanoseconds.
@@ -181,7 +182,7 @@ class Curvature:
             )
         if recipe.kind == Kind.COUPLED:
             coupled = hessians.softmax_hessian(space, point, fraction)
-            return Hessian(*coupled) if problem.l1 else Cholesky(*coupled, ridge=1e-10)
+            return Hessian(*coupled) if problem.l1 else Cholesky(*coupled, ridge=1e-12)
 
         matrices, curvatures = hessians.class_hessians(space, point, fraction)
         if problem.l1:
@@ -209,3 +210,11 @@ class Curvature:
             return theta
         projected: Array = theta - np.dot(theta[:, :-1] @ self.null_space[:-1], self.null_space.T)
         return projected
+
+    def independent_weights(self) -> Indices:
+        """Enough of them to give any scores that all of them can."""
+        is_needed = self.space.active.copy()
+        if self.null_space is not None:
+            order = qr(self.null_space[:-1].T, mode="r", pivoting=True)[1]
+            is_needed[order[: self.null_space.shape[1]]] = False
+        return np.flatnonzero(is_needed)

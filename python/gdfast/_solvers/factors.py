@@ -1,7 +1,8 @@
 """Preconditioners: approximate inverses of the Hessian, in standardised coordinates."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 from scipy.linalg import lapack, qr, solve_triangular, svd
@@ -41,15 +42,32 @@ class Cholesky(Factor):
         return bool(lapack.dpocon(self._upper, 1.0)[0] > least_eigenvalue)
 
     def solve(self, gradient: Array) -> Array:
-        # Two one-column solves; dpotrs would go through the slower matrix routine.
-        half = lapack.dtrtrs(self._upper, gradient * self._unit, trans=1)[0]
-        solution: Array = lapack.dtrtrs(self._upper, half)[0] * self._unit
-        return solution
+        return _solve_twice(self._upper, gradient * self._unit) * self._unit
 
     def root(self) -> Array:
         """``rootᵀ root`` is the Hessian."""
         root: Array = self._upper / self._unit
         return root
+
+
+def least_squares_solver(rows: Array, ridge: Array) -> Callable[[Array], Array]:
+    """Applies the inverse of ``rowsᵀ rows + diag(ridge)``, which may be singular."""
+    gram = rows.T @ rows
+    diagonal = gram.diagonal() + ridge
+    diagonal[diagonal == 0.0] = 1.0
+    gram.flat[:: len(gram) + 1] = diagonal
+    cholesky = Cholesky(gram, 1.0)
+    if cholesky.is_accurate(np.ones(len(gram)), least_eigenvalue=1e-13):
+        return cholesky.solve
+    stacked = np.vstack([rows, np.diag(np.sqrt(ridge + 1e-20 * diagonal))])
+    upper = qr(stacked, mode="raw", overwrite_a=True, check_finite=False)[1]
+    return partial(_solve_twice, np.asfortranarray(upper))
+
+
+def _solve_twice(upper: Array, vector: Array) -> Array:
+    # Two one-column solves; dpotrs would go through the slower matrix routine.
+    solution: Array = lapack.dtrtrs(upper, lapack.dtrtrs(upper, vector, trans=1)[0])[0]
+    return solution
 
 
 class Truncated(Factor):

@@ -37,12 +37,15 @@ def _from_grams(space: Space, grams: Array, covered: Indices | slice) -> tuple[A
 
 def softmax_hessian(space: Space, point: Point, fraction: float) -> tuple[Array, float]:
     """With the coupling between classes."""
-    blocks, curvatures = class_hessians(space, point, fraction)
     classes, side = point.theta.shape
     function = partial(_class_coupling, point=point, fraction=fraction)
-    hessian = space.reduce(partial(rows.in_pieces, function)) / -space.problem.source.total_weight
+    coupling = space.reduce(partial(rows.in_pieces, function))
+    coupling *= block_diag(*np.ones((classes, side, side))) == 0.0
+    # A class's own block is the sum of its couplings. As p(1 - p) it would lose a tiny 1 - p.
+    grams = coupling.reshape(classes, side, classes, side).sum(axis=2)
+    blocks, curvatures = _from_grams(space, grams, slice(None))
     active = np.tile(space.active, classes)
-    hessian *= np.outer(active, active) & (block_diag(*np.ones(blocks.shape)) == 0.0)
+    hessian = coupling * np.outer(active, active) / -space.problem.source.total_weight
     hessian += block_diag(*blocks)
     # Adding the same weights to every class changes nothing. Curvature in that direction makes
     # the matrix definite and leaves the others alone; l1 does tell such coefficients apart.
@@ -140,7 +143,8 @@ def _class_coupling(shard: Backend, point: Point, fraction: float) -> Array:
     assert probabilities is not None
     # Takes the curvature back out of the weights. Its floor only makes them smaller.
     spread = (probabilities * (1.0 - probabilities)).sum(axis=1)
-    row_weights = weights.sum(axis=1) / np.where(spread > 1e-6, spread, np.inf)
+    row_weights = weights.sum(axis=1) / np.maximum(spread, 1e-15)
+    probabilities = np.maximum(probabilities, 1e-30)  # no class may lose all its curvature
     coupling, done = np.zeros((point.theta.size, point.theta.size)), 0
     for block in shard.packed_blocks(picks, row_weights):
         for part in np.array_split(block, -(-len(block) // 1024)):

@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable, Generator
 from typing import NamedTuple, TypeAlias, TypeVar
 
+import numpy as np
+
 from gdfast._solvers.directions import Step, dot
 from gdfast._types import Array
 
@@ -13,7 +15,7 @@ T = TypeVar("T")
 #: That lets several targets share each pass over the data.
 Asking: TypeAlias = Generator[Array, tuple[float, Array], T]
 
-_MOST_TRIALS = 25
+_MOST_TRIALS, _MOST_THOROUGH_TRIALS = 25, 40
 
 
 class Position(NamedTuple):
@@ -60,3 +62,56 @@ def line_search(
         parabola = -0.5 * length * step.slope / (rise - length * step.slope)
         length *= min(max(parabola, 1e-12 if is_quadratic else 0.05), 0.5)
     return None
+
+
+class _Trial(NamedTuple):
+    length: float
+    slope: float
+    position: Position
+
+
+def lowest_on_line(
+    visit: Callable[[Array], Asking[Position]], start: Position, step: Step, noise: float, l1: Array
+) -> Asking[tuple[Position, float]]:
+    """Close to the lowest point of a convex objective, however near or far, and the step's length.
+
+    It costs more passes than backtracking, but it crosses a plateau, and stops at a wall's foot.
+    """
+    direction = step.direction
+    nears_zero = (start.theta * direction < 0.0) & (l1 > 0.0)
+    reach = -start.theta[nears_zero] / direction[nears_zero]
+    longest = float(reach[reach >= 1.0].min(initial=1e15))
+    short, long = _Trial(0.0, step.slope, start), None
+    length, overshoots = 1.0, 0
+    for _ in range(_MOST_THOROUGH_TRIALS if step.slope < 0.0 else 0):
+        end = yield from visit(start.theta + length * direction)
+        signs = np.sign(start.theta + (1.0 - 1e-9) * length * direction)
+        trial = _Trial(length, dot(end.gradient + l1 * signs, direction), end)
+        is_lower = end.value <= short.position.value + 1e3 * noise  # slopes are the finer guide
+        if is_lower and abs(trial.slope) <= -0.1 * step.slope:
+            return end, length
+        if is_lower and trial.slope < 0.0:
+            short, overshoots = trial, 0
+        else:
+            long, overshoots = trial, overshoots + 1
+        if long is None:
+            if length == longest:
+                break
+            length = min(8.0 * length, longest)
+        else:
+            share = min(_share_to_turn(short, long, noise), 0.9, 0.5 ** (overshoots - 1))
+            length = short.length + max(share, 1e-3) * (long.length - short.length)
+            if not short.length < length < long.length:
+                break
+    return short.position, short.length
+
+
+def _share_to_turn(short: _Trial, long: _Trial, noise: float) -> float:
+    """Of the way between two trials: where their tangents meet, or else where the slope is zero."""
+    span, rise = long.length - short.length, long.position.value - short.position.value
+    bend = span * (long.slope - short.slope)
+    if not (math.isfinite(rise + bend) and bend > 0.0):
+        return 0.1
+    meeting = (span * long.slope - rise) / bend
+    is_parabola = bend < 100.0 * noise or abs(meeting - 0.5) < 0.1
+    return -span * short.slope / bend if is_parabola else meeting

@@ -17,7 +17,7 @@ from gdfast.losses import Huber, Logistic, Softmax
 
 #: A sampled Hessian can make the gap look this many times smaller than it is.
 _SAFETY = 3.0
-_MOST_POLISHING_STEPS = 10
+_MOST_POLISHING_STEPS, _SLOW_STEPS = 10, 40
 
 
 class Search:
@@ -29,15 +29,15 @@ class Search:
         self.curvature, self.space = curvature, curvature.space
         self.problem = curvature.space.problem
         self.target, self.tol = target, tol
-        if self.space.has_wild_cells and not self.problem.loss.is_kinked:
-            self.tol *= 1e-3  # the gap of a row on its way out of the loss is underestimated
         #: How far the loss's kink is smoothed at present.
         self.width = 0.0
+        #: The latest step left much of its slope, so the curvature is fading along the way.
+        self.falls_short = False
         self.outcome: str | None = None
         self.position = Position(np.zeros(0), math.inf, np.zeros(0))
         self._polish, self._memory = polish, memory
-        self._l1 = np.tile(self.space.l1, self.problem.classes) if self.problem.l1 else None
-        self._passes = 0
+        self.l1 = np.tile(self.space.l1, self.problem.classes) if self.problem.l1 else None
+        self.passes, self._building_cost = 0, 0.0
         self.typical_residual = math.inf
         self._directions: Directions | None = None
         self.recipe = curvature.first_recipe()
@@ -65,6 +65,17 @@ class Search:
         return min(self.position.value, self.typical_residual)
 
     @property
+    def spent(self) -> float:
+        """The cost of all the work so far."""
+        return self.passes * self.curvature.pass_cost + self._building_cost
+
+    @property
+    def can_take_newton_steps(self) -> bool:
+        """Whether a factor built here would hold the objective's true curvature."""
+        is_smooth = not (self.curvature.is_constant or self.problem.loss.is_kinked)
+        return is_smooth and self.factor.is_complete
+
+    @property
     def _is_exact(self) -> bool:
         has_all_rows = self.recipe.rows == self.problem.source.rows
         return self.curvature.is_constant and has_all_rows and self.factor.is_complete
@@ -75,7 +86,7 @@ class Search:
         self._directions = self.directions_under(pilot.factor)
 
     def directions_under(self, factor: Factor) -> Directions:
-        return directions_for(factor, self._memory, self.problem.classes, self._l1)
+        return directions_for(factor, self._memory, self.problem.classes, self.l1)
 
     def refresh(self) -> None:
         """Build the preconditioner again, here."""
@@ -83,6 +94,7 @@ class Search:
         if previous is not None:
             self.recipe = self._next_recipe()
         self.recipe, factor = self.curvature.build(self.recipe, self.point, self.position.gradient)
+        self._building_cost += self.recipe.cost
         self._directions = self.directions_under(factor)
         if (
             previous
@@ -94,16 +106,16 @@ class Search:
         self._built_at_value, self._gaps = self.position.value, []
 
     def visit(self, theta: Array) -> Asking[Position]:
-        self._passes += 1
+        self.passes += 1
         value, gradient = yield theta
         return Position(theta, value + self.l1_penalty(theta), gradient)
 
     def l1_penalty(self, theta: Array) -> float:
-        return 0.0 if self._l1 is None else dot(self._l1, np.abs(theta))
+        return 0.0 if self.l1 is None else dot(self.l1, np.abs(theta))
 
     def arrive(self) -> Asking[None]:
         """Evaluate the present weights under the present loss."""
-        inherited = self._directions is not None and not self._passes
+        inherited = self._directions is not None and not self.passes
         self.position = yield from self.visit(self.position.theta)
         is_finite = math.isfinite(
             self.position.value + dot(self.position.gradient, self.position.gradient)
@@ -117,11 +129,14 @@ class Search:
         if not inherited:
             self.refresh()
 
-    def descend(self, allowed_gap: float | None = None) -> Asking[str]:
-        """To the optimum of a smooth objective: within `allowed_gap`, or else `tol`."""
+    def descend(self, allowed_gap: float | None = None, may_give_up: bool = False) -> Asking[str]:
+        """To the optimum of a smooth objective: within `allowed_gap`, or else `tol`.
+
+        It gives up as "slow" where Newton's method should have been done long ago.
+        """
         falls: list[float] = []
         length, polished = 1.0, 0
-        while not self._is_separated():
+        while not self.is_separated():
             assert self._directions is not None
             start = self.position
             step = self._directions.propose(start.theta, start.gradient)
@@ -132,11 +147,14 @@ class Search:
             # A sum over many columns can round worse than that. An exact fit then stands still.
             if start.value <= 1e8 * rounding and len(falls) >= 5 and sum(falls[-5:]) <= start.value:
                 return "converged"
+            is_noise = start.value <= min(noise, 16.0 * EPSILON * self.factor.curvature)
+            if is_noise and len(falls) >= _SLOW_STEPS:
+                return "converged"  # zero counts, fitted ever more exactly
             gap = _SAFETY * step.gap
             if not self.factor.is_complete and gap > rounding:
                 gap = max(gap, _SAFETY * _fall_to_come(falls), self._gap_along_kinks())
             gap = min(gap, start.value)
-            wanted = max(self.tol * start.value if allowed_gap is None else allowed_gap, rounding)
+            wanted = max(allowed_gap or self._margin() * self.tol * start.value, rounding)
             if gap <= wanted:
                 if not polished and self._is_too_stale(wanted):
                     self.refresh()
@@ -144,12 +162,14 @@ class Search:
                 if not self._wants_polish(step, gap, rounding, polished, allowed_gap is None):
                     return "converged"
                 polished += 1
+            elif may_give_up and len(falls) >= _SLOW_STEPS and self.can_take_newton_steps:
+                return "slow"
             elif self._refresh_pays(gap, wanted):
                 self.refresh()
                 continue
 
             self._gaps.append(gap)
-            is_quadratic = self.curvature.is_constant and self._l1 is None and not self._is_exact
+            is_quadratic = self.curvature.is_constant and self.l1 is None and not self._is_exact
             end = yield from line_search(self.visit, start, step, noise, length, is_quadratic)
             if end is None:
                 if polished or min(_SAFETY * step.gap, gap) <= max(wanted, noise):
@@ -163,10 +183,16 @@ class Search:
             if not self._is_exact:  # an exact Hessian could only learn rounding errors
                 self._directions.learn(end.theta - start.theta, change)
             slope_left = 1.0 + dot(change, step.direction) / step.slope
-            length = 4.0 * length if slope_left > 0.999 and self._l1 is None else 1.0
+            self.falls_short = slope_left > 0.25
+            length = 4.0 * length if slope_left > 0.999 and self.l1 is None else 1.0
             falls.append(start.value - end.value)
             self.position = end
         return "separable"
+
+    def _margin(self) -> float:
+        """A wild cell hides part of the gap, and only Newton's steps can look for that part."""
+        is_hidden = self.space.has_wild_cells and not self.can_take_newton_steps
+        return 1e-3 if is_hidden else 1.0
 
     def _gap_along_kinks(self) -> float:
         """Along the kinks only l2 curves the objective, which a diagonal cannot know."""
@@ -197,9 +223,9 @@ class Search:
         if done >= _MOST_POLISHING_STEPS or not is_last:
             return False
         theta, value, _ = self.position
-        if self._l1 is not None and ((theta + step.direction == 0.0) & (theta != 0.0)).any():
+        if self.l1 is not None and ((theta + step.direction == 0.0) & (theta != 0.0)).any():
             return True
-        if self._l1 is not None and self._is_exact:  # its step was exact
+        if self.l1 is not None and self._is_exact:  # its step was exact
             return False
         if not (self._polish or value < 1e-9 * self.factor.curvature * dot(theta, theta)):
             return False
@@ -215,7 +241,7 @@ class Search:
         return fall > 30.0 * wanted and not is_brisk
 
     def _next_recipe(self) -> Recipe:
-        spent = self._passes * self.curvature.pass_cost
+        spent = self.passes * self.curvature.pass_cost
         return self.curvature.recipe(self.recipe, spent, int(np.count_nonzero(self.position.theta)))
 
     def _refresh_pays(self, gap: float, wanted: float) -> bool:
@@ -236,7 +262,7 @@ class Search:
         passes_left = span * math.log(gap / wanted) / math.log(self._gaps[-span] / gap)
         return 0.5 * passes_left * pass_cost > recipe.cost
 
-    def _is_separated(self) -> bool:
+    def is_separated(self) -> bool:
         """With every row classified, longer weights are always better, and there is no optimum."""
         problem = self.problem
         if problem.is_penalised or not isinstance(problem.loss, (Logistic, Softmax)):

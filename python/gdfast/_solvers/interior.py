@@ -1,0 +1,110 @@
+"""A primal-dual interior-point method (Mehrotra 1992), for a quadratic plus many kinks.
+
+A kink costs ``max(lower·r, upper·r)``, where its residual ``r`` is linear in the weights. The
+method takes some twenty steps however the kinks lie, where one that walks from kink to kink can
+take thousands.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from gdfast._solvers.directions import dot
+from gdfast._types import Array, Mask
+
+#: From a gradient ``g`` and targets ``b``, the changes of the weights and of the kinks' slopes:
+#: ``Q·dx + Bᵀ·du = -g`` and ``B·dx - softness·du = b``, for Hessian Q and residuals ``B·x``.
+NewtonSolve: TypeAlias = Callable[[Array, Array], tuple[Array, Array]]
+
+TYPICAL_STEPS, _MOST_STEPS = 20, 80
+_SIDES = np.array([[1.0], [-1.0]])
+
+
+class Program(ABC):
+    #: The slopes on the two sides of each kink.
+    lower: Array
+    upper: Array
+
+    @abstractmethod
+    def residuals(self, weights: Array) -> Array: ...
+
+    @abstractmethod
+    def smooth_value(self, weights: Array) -> float: ...
+
+    @abstractmethod
+    def gradient(self, weights: Array, slopes: Array) -> Array:
+        """Of the whole objective, if the kinks had those slopes."""
+
+    @abstractmethod
+    def newton(self, softness: Array) -> NewtonSolve: ...
+
+    def value(self, weights: Array, residuals: Array | None = None) -> float:
+        r = self.residuals(weights) if residuals is None else residuals
+        return self.smooth_value(weights) + dot(np.where(r > 0.0, self.upper, self.lower), r)
+
+
+class Solution(NamedTuple):
+    weights: Array
+    slopes: Array
+    value: float
+    #: The lowest value, or else zero, is at most this far below.
+    gap: float
+    #: The residuals that are on their way to zero.
+    is_at_kink: Mask
+
+
+def minimise(program: Program, start: Array, allowed_gap: Callable[[float], float]) -> Solution:
+    """Stops early at a value of zero. `allowed_gap` is a function of the value."""
+    weights, residuals = start, program.residuals(start)
+    # Row 0 holds each residual's positive part, and how far its slope is from `upper`.
+    room = np.tile(0.5 * (program.upper - program.lower), (2, 1))
+    spread = max(float(np.mean(room[0] * np.abs(residuals))), program.value(start) / room.size)
+    spread = spread or 1.0
+    parts = np.maximum(_SIDES * residuals, 0.0) + spread / room
+    best = Solution(start, room[0], math.inf, math.inf, np.zeros(len(residuals), bool))
+    ratios, idle_steps = parts.sum(axis=0) / room[0], 0
+    for step in range(_MOST_STEPS):
+        slopes = np.where(room[0] < room[1], program.upper - room[0], program.lower + room[1])
+        gradient, value = program.gradient(weights, slopes), program.value(weights, residuals)
+        products = dot(parts.ravel(), room.ravel())
+        gap = products + dot(np.abs(gradient), np.abs(weights - start))
+        if not math.isfinite(gap):
+            break
+        gap = min(gap, max(value, 0.0))
+        earlier, ratios = ratios, parts.sum(axis=0) / room.min(axis=0)
+        if step and gap < best.gap:
+            best = Solution(weights, slopes, value, gap, ratios < earlier)
+        idle_steps += products < 1e-3 * best.gap < math.inf  # rounding has stopped the progress
+        if best.gap <= allowed_gap(value) or idle_steps > 2:
+            break
+        move, parts, room = _step(program, gradient, residuals, parts, room)
+        weights = weights + move
+        residuals = program.residuals(weights)
+    return best
+
+
+def _step(
+    program: Program, gradient: Array, residuals: Array, parts: Array, room: Array
+) -> tuple[Array, Array, Array]:
+    """Predict where the products ``parts·room`` would vanish, and correct towards the centre."""
+    stiffness = parts / room
+    solve = program.newton(stiffness[0] + stiffness[1])
+
+    def towards(products: Array) -> tuple[Array, Array, Array, float]:
+        aims = products / room
+        move, slope_change = solve(gradient, aims[0] - aims[1] - residuals)
+        room_change = -_SIDES * slope_change
+        part_change = aims - parts - stiffness * room_change
+        steepest = -min((part_change / parts).min(), (room_change / room).min())
+        length = 0.995 / max(steepest, 0.995)
+        return move, part_change, room_change, length
+
+    _, part_change, room_change, length = towards(np.zeros_like(room))
+    now = dot(parts.ravel(), room.ravel())
+    then = dot((parts + length * part_change).ravel(), (room + length * room_change).ravel())
+    centre = min(then / now, 1.0) ** 3 * now / room.size
+    move, part_change, room_change, length = towards(centre - length * part_change * room_change)
+    return length * move, parts + length * part_change, room + length * room_change

@@ -1,0 +1,114 @@
+"""Shrinks a kinked problem to the rows that lie closest to their kinks.
+
+Each other row is replaced by a line that is nowhere above its loss. So the minimum of the
+smaller problem is a lower bound on the true one.
+"""
+
+import math
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from gdfast._backends.base import Backend, Dataset, LossCall
+from gdfast._solvers import kinked_rows, rows
+from gdfast._solvers.costs import LARGEST_SIDE
+from gdfast._solvers.kinked_rows import KinkedRows
+from gdfast._solvers.rows import Point
+from gdfast._solvers.space import Space
+from gdfast._types import Array, Matrix, Table
+
+#: Of the copy of the picked rows: 512 MB.
+_MOST_CELLS = 1 << 26
+
+
+class _Picked(NamedTuple):
+    matrix: Matrix
+    #: Three rows: the residuals, and the weighted slopes below and above the kink.
+    kinks: Array
+
+
+def fewest_rows(space: Space) -> int:
+    """Enough to take up the gradient that a smoothed stage leaves."""
+    source = space.problem.source
+    count = max(8 * (source.columns + 1), source.rows // 100, 500)
+    count = count if 1.5 * count < source.rows else source.rows
+    return count if source.columns < LARGEST_SIDE else min(count, LARGEST_SIDE)
+
+
+def cost_of(space: Space, count: int) -> float:
+    """With `count` rows. Infinite if it cannot be done."""
+    problem = space.problem
+    side, cells_a_row = problem.source.columns + 1, problem.source.cells / problem.source.rows + 1
+    is_wide = kinked_rows.is_wide(count, side)
+    cells = count * (cells_a_row if is_wide else side)
+    if min(count, side) > LARGEST_SIDE or cells > _MOST_CELLS:
+        return math.inf
+    if is_wide and not problem.is_penalised:  # its optima tie, and are mostly exact fits
+        return math.inf
+    return 3.0 * cells + kinked_rows.cost_to_solve(count, side, cells_a_row, problem.l1 > 0.0)
+
+
+def kinked_rows_near(space: Space, point: Point, count: int) -> KinkedRows:
+    source = space.problem.source
+    keeps_zeros = source.is_sparse and kinked_rows.is_wide(count, source.columns + 1)
+    function = partial(_split, point=point, fraction=count / source.rows, keeps_zeros=keeps_zeros)
+    picked, plane_value, plane_gradient = space.reduce(partial(rows.in_pieces, function))
+    matrices = [each.matrix for each in picked]
+    stack = partial(sparse.vstack, format="csr") if keeps_zeros else np.vstack
+    residuals, lower, upper = np.hstack([each.kinks for each in picked])
+    return KinkedRows(
+        matrices[0] if len(matrices) == 1 else stack(matrices),
+        residuals,
+        lower / source.total_weight,
+        upper / source.total_weight,
+        plane_value / source.total_weight,
+        plane_gradient / source.total_weight,
+        point.theta[0],
+        space.l1,
+        space.l2,
+    )
+
+
+def _split(
+    shard: Backend, point: Point, fraction: float, keeps_zeros: bool
+) -> tuple[list[_Picked], float, Array]:
+    """The picked rows, and the value and the gradient of the others' lines."""
+    z, y = rows.scores_and_targets(shard, point)
+    residuals, weight = point.loss.residual(z, y)[:, 0], shard.data.weight
+    weight = np.ones_like(residuals) if weight is None else weight.copy()
+    picks, count = np.flatnonzero(weight), math.ceil(fraction * shard.rows)
+    is_split = count < len(picks)
+    if is_split:  # how far the weights must move to carry a row to its kink
+        distances = (residuals * residuals / rows.squared_norms(shard))[picks]
+        picks = np.sort(picks[np.argpartition(distances, count)[:count]])
+    picked = []
+    if len(picks):
+        kinks = z[picks] - residuals[picks, None]
+        sides = (kinks + side * (1.0 + np.abs(kinks)) for side in (-1.0, 1.0))
+        slopes = [point.loss.terms(at, y[picks], point.shape, 0.0)[1][:, 0] for at in sides]
+        table = np.stack([residuals[picks], *(slope * weight[picks] for slope in slopes)])
+        matrix = _sparse_rows(shard, picks) if keeps_zeros else shard.pack(picks, None)
+        picked.append(_Picked(matrix, table))
+    if not is_split:
+        return picked, 0.0, np.zeros(shard.columns + 1)
+
+    def of_target(table: Table | None) -> Table | None:
+        return None if table is None else table[:, point.target % table.shape[1], None].copy()
+
+    # Their lines take the smoothed slopes, which already balance.
+    weight[picks] = 0.0
+    X, targets, _, offset = shard.data
+    others = shard.on(Dataset(X, of_target(targets), weight, of_target(offset)))
+    loss, gap = rows.kink_sums(others, point._replace(target=0))
+    call = LossCall(point.loss, 1, np.array([[point.shape, point.width]]))
+    return picked, float(loss - gap), others.evaluate(call, point.theta)[1][0]
+
+
+def _sparse_rows(shard: Backend, picks: Array) -> Matrix:
+    assert shard.shift is not None
+    assert shard.scale is not None
+    cells = sparse.csr_array(shard.data.X[picks], dtype=np.float64)
+    cells.data = (cells.data - shard.shift[cells.indices]) * shard.scale[cells.indices]
+    return sparse.hstack([cells, sparse.csr_array(np.ones((len(picks), 1)))], format="csr")

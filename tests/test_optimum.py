@@ -8,7 +8,7 @@ from scipy import sparse
 import exact
 import gdfast
 import textbook
-from gdfast._solvers import curvature
+from gdfast._solvers import nearest_rows, recipes
 from loss_table import LOSSES, SQUARED, every_loss
 from samples import WIDE, dense_and_sparse, draw, draw_raw, every_layout
 
@@ -278,7 +278,8 @@ def test_a_huge_sparse_matrix_is_never_made_dense():
 def test_a_kink_is_solved_with_no_matrix_to_precondition_it(name, monkeypatch):
     X, y = draw(LOSSES[name], 120, 400)
     with_matrix = gdfast.fit(X, y, loss=LOSSES[name].loss, l2=0.01)
-    monkeypatch.setattr(curvature, "LARGEST_SIDE", 1)
+    monkeypatch.setattr(recipes, "LARGEST_SIDE", 1)
+    monkeypatch.setattr(nearest_rows, "_MOST_CELLS", 0)
     model = gdfast.fit(X, y, loss=LOSSES[name].loss, l2=0.01)
     assert model.stop_reason == "converged"
     assert model.final_loss == pytest.approx(with_matrix.final_loss, rel=1e-4)

@@ -55,6 +55,10 @@ class Directions:
         slope = dot(gradient, direction)
         return Step(direction, slope, 0.0, -0.5 * slope / min(stretch, 1.0))
 
+    def is_outgrown(self, gradient: Array) -> bool:
+        """Whether a weight that the factor does not cover should move."""
+        return False
+
     def _solve(self, gradient: Array) -> Array:
         return self.factor.solve(gradient)
 
@@ -109,7 +113,7 @@ class LassoDirections(Directions):
 
     def __init__(self, factor: Hessian, l1: Array) -> None:
         super().__init__(factor, memory=1, classes=1)
-        self._model = Hessian(factor.matrix.copy(), factor.curvature)
+        self._model = Hessian(factor.matrix.copy(), factor.curvature, most_rank=factor.most_rank)
         self._l1, self._covered = l1, factor.covered
 
     def learn(self, step: Array, gradient_change: Array) -> None:
@@ -127,10 +131,15 @@ class LassoDirections(Directions):
         slope = dot(slopes, step) + l1_change
         direction = np.zeros_like(theta)
         direction[self._covered] = step
+        gap = -slope - 0.5 * dot(step, self._model.matrix @ step)
+        return Step(direction, slope, l1_change, math.inf if self.is_outgrown(gradient) else gap)
+
+    def is_outgrown(self, gradient: Array) -> bool:
+        if len(self._covered) == len(gradient):
+            return False
         is_pulled = np.abs(gradient) > (1.0 + 1e-7) * self._l1
         is_pulled[self._covered] = False
-        gap = math.inf if is_pulled.any() else -slope - 0.5 * dot(step, self._model.matrix @ step)
-        return Step(direction, slope, l1_change, gap)
+        return bool(is_pulled.any())
 
 
 def directions_for(factor: Factor, memory: int, classes: int, l1: Array | None) -> Directions:

@@ -141,11 +141,18 @@ class ByClass(Factor):
 class Hessian(Factor):
     """The matrix itself. With l1 the weights in play change, so each step factors its own part."""
 
-    def __init__(self, matrix: Array, curvature: float, covered: Indices | None = None) -> None:
+    def __init__(
+        self,
+        matrix: Array,
+        curvature: float,
+        covered: Indices | None = None,
+        most_rank: int | None = None,
+    ) -> None:
         self.curvature = curvature
         self.matrix = matrix
         #: The weights that its rows stand for.
         self.covered = np.arange(len(matrix)) if covered is None else covered
+        self.most_rank = most_rank or len(matrix)
 
     def solve(self, gradient: Array, free: Array | None = None) -> Array:
         chosen = np.arange(len(gradient)) if free is None else free.nonzero()[0]

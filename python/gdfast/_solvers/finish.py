@@ -46,7 +46,7 @@ class Finish:
         self._needs_proof = search.tol <= _LOOSEST_TO_PROVE
         # Unpenalised hinge loss has optima without bound, and an interior point drifts along them.
         self._may_drift = search.problem.loss.is_classifier and not search.problem.is_penalised
-        self._due_at = max(0.5 * self._cost, _USUAL_PASSES * search.curvature.pass_cost)
+        self._due_at = max(0.5 * self._cost, _USUAL_PASSES * search.curvature.recipes.pass_cost)
         if self._may_drift:
             self._due_at *= 4.0
         elif self._count == search.problem.source.rows:

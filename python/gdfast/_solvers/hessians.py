@@ -6,8 +6,8 @@ import numpy as np
 from scipy.linalg import block_diag, qr
 
 from gdfast._backends.base import Backend
-from gdfast._solvers import rows
-from gdfast._solvers.factors import RANK_CUT, Cholesky, Diagonal, Hessian, Truncated
+from gdfast._solvers import rows, working_set
+from gdfast._solvers.factors import RANK_CUT, Cholesky, Diagonal, Factor, Hessian, Truncated
 from gdfast._solvers.rows import Point
 from gdfast._solvers.space import Space
 from gdfast._types import Array, Indices
@@ -56,24 +56,20 @@ def softmax_hessian(space: Space, point: Point, fraction: float) -> tuple[Array,
     return hessian, float(curvatures.mean())
 
 
-def working_set(space: Space, point: Point, gradient: Array) -> Hessian:
+def of_working_set(space: Space, point: Point, gradient: Array, previous: Factor | None) -> Hessian:
     """For l1 on many columns: the Hessian of those in use, and of those that pull hardest."""
-    in_use = point.theta[0, :-1] != 0.0
-    pull = np.where(in_use, np.inf, np.abs(gradient[:-1]) - space.l1[:-1])
-    pull[~space.active[:-1]] = -np.inf
-    count = max(1, min(working_set_size(int(in_use.sum())), int(space.active[:-1].sum())))
-    columns = np.sort(np.argpartition(-pull, count - 1)[:count])
+    problem, is_in_use = space.problem, point.theta[0, :-1] != 0.0
+    pull = np.where(space.active, np.abs(gradient) - space.l1, -np.inf)[:-1]
+    earlier = previous.covered[:-1] if isinstance(previous, Hessian) else np.arange(0)
+    size = working_set.size_for(int(is_in_use.sum()), problem.source.rows)
+    columns = working_set.choose(pull, is_in_use, earlier, size)
     covered = np.append(columns, len(pull))
     function = partial(
         _gram_of_columns, columns=columns, point=point._replace(theta=point.theta[:, covered])
     )
     gram = space.reduce(partial(rows.in_pieces, function))
     (matrix,), (curvature,) = _from_grams(space, gram, covered)
-    return Hessian(matrix, curvature, covered)
-
-
-def working_set_size(in_use: int) -> int:
-    return in_use + max(64, in_use // 2)
+    return Hessian(matrix, curvature, covered, None if problem.l2 else problem.source.rows)
 
 
 def factorise(

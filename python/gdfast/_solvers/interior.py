@@ -8,56 +8,87 @@ take thousands.
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
-from gdfast._solvers.directions import dot
+from gdfast._solvers.newton_systems import NewtonSolve
 from gdfast._types import Array, Mask
-
-#: From a gradient ``g`` and targets ``b``, the changes of the weights and of the kinks' slopes:
-#: ``Q·dx + Bᵀ·du = -g`` and ``B·dx - softness·du = b``, for Hessian Q and residuals ``B·x``.
-NewtonSolve: TypeAlias = Callable[[Array, Array], tuple[Array, Array]]
 
 TYPICAL_STEPS, _MOST_STEPS = 20, 80
 _SIDES = np.array([[1.0], [-1.0]])
 
 
 class Program(ABC):
-    #: The slopes on the two sides of each kink.
-    lower: Array
-    upper: Array
+    """A convex quadratic, the kinks of some rows, and then those of an l1 penalty."""
+
+    #: No value that matters is lower.
+    floor = -math.inf
+
+    def __init__(self, row_lower: Array, row_upper: Array, l1: Array) -> None:
+        self._rows, self._with_l1, self._side = len(row_lower), np.flatnonzero(l1), len(l1)
+        #: The slopes on the two sides of each kink.
+        self.lower = np.concatenate([row_lower, -l1[self._with_l1]])
+        self.upper = np.concatenate([row_upper, l1[self._with_l1]])
 
     @abstractmethod
-    def residuals(self, weights: Array) -> Array: ...
+    def row_residuals(self, weights: Array) -> Array: ...
 
     @abstractmethod
     def smooth_value(self, weights: Array) -> float: ...
 
     @abstractmethod
-    def gradient(self, weights: Array, slopes: Array) -> Array:
-        """Of the whole objective, if the kinks had those slopes."""
+    def gradient_without_l1(self, weights: Array, row_slopes: Array) -> Array: ...
 
     @abstractmethod
-    def newton(self, softness: Array) -> NewtonSolve: ...
+    def newton_without_l1(self, softness: Array, ridge: Array) -> NewtonSolve:
+        """With the quadratic's Hessian added to the ridge."""
+
+    def residuals(self, weights: Array) -> Array:
+        return np.concatenate([self.row_residuals(weights), weights[self._with_l1]])
 
     def value(self, weights: Array, residuals: Array | None = None) -> float:
         r = self.residuals(weights) if residuals is None else residuals
-        return self.smooth_value(weights) + dot(np.where(r > 0.0, self.upper, self.lower), r)
+        return self.smooth_value(weights) + _dot(np.where(r > 0.0, self.upper, self.lower), r)
+
+    def gradient(self, weights: Array, slopes: Array) -> Array:
+        """Of the whole objective, if the kinks had those slopes."""
+        gradient = self.gradient_without_l1(weights, slopes[: self._rows])
+        gradient[self._with_l1] += slopes[self._rows :]
+        return gradient
+
+    def newton(self, softness: Array) -> NewtonSolve:
+        of_l1, ridge = softness[self._rows :], np.zeros(self._side)
+        ridge[self._with_l1] = 1.0 / of_l1
+        solve_without_l1 = self.newton_without_l1(softness[: self._rows], ridge)
+
+        def solve(gradient: Array, targets: Array) -> tuple[Array, Array]:
+            gradient, l1_targets = gradient.copy(), targets[self._rows :]
+            gradient[self._with_l1] -= l1_targets / of_l1
+            move, slopes = solve_without_l1(gradient, targets[: self._rows])
+            return move, np.concatenate([slopes, (move[self._with_l1] - l1_targets) / of_l1])
+
+        return solve
+
+    def with_zeros(self, found: "Solution") -> Array:
+        """An interior point only nears the zeros of l1."""
+        weights = found.weights.copy()
+        weights[self._with_l1[found.is_at_kink[self._rows :]]] = 0.0
+        return weights
 
 
 class Solution(NamedTuple):
     weights: Array
     slopes: Array
     value: float
-    #: The lowest value, or else zero, is at most this far below.
+    #: The lowest value, or else the program's floor, is at most this far below.
     gap: float
     #: The residuals that are on their way to zero.
     is_at_kink: Mask
 
 
 def minimise(program: Program, start: Array, allowed_gap: Callable[[float], float]) -> Solution:
-    """Stops early at a value of zero. `allowed_gap` is a function of the value."""
+    """`allowed_gap` is a function of the value."""
     weights, residuals = start, program.residuals(start)
     # Row 0 holds each residual's positive part, and how far its slope is from `upper`.
     room = np.tile(0.5 * (program.upper - program.lower), (2, 1))
@@ -69,11 +100,11 @@ def minimise(program: Program, start: Array, allowed_gap: Callable[[float], floa
     for step in range(_MOST_STEPS):
         slopes = np.where(room[0] < room[1], program.upper - room[0], program.lower + room[1])
         gradient, value = program.gradient(weights, slopes), program.value(weights, residuals)
-        products = dot(parts.ravel(), room.ravel())
-        gap = products + dot(np.abs(gradient), np.abs(weights - start))
+        products = _dot(parts, room)
+        gap = products + _dot(np.abs(gradient), np.abs(weights - start))
         if not math.isfinite(gap):
             break
-        gap = min(gap, max(value, 0.0))
+        gap = min(gap, max(value - program.floor, 0.0))
         earlier, ratios = ratios, parts.sum(axis=0) / room.min(axis=0)
         if step and gap < best.gap:
             best = Solution(weights, slopes, value, gap, ratios < earlier)
@@ -103,8 +134,12 @@ def _step(
         return move, part_change, room_change, length
 
     _, part_change, room_change, length = towards(np.zeros_like(room))
-    now = dot(parts.ravel(), room.ravel())
-    then = dot((parts + length * part_change).ravel(), (room + length * room_change).ravel())
+    now = _dot(parts, room)
+    then = _dot((parts + length * part_change), (room + length * room_change))
     centre = min(then / now, 1.0) ** 3 * now / room.size
     move, part_change, room_change, length = towards(centre - length * part_change * room_change)
     return length * move, parts + length * part_change, room + length * room_change
+
+
+def _dot(left: Array, right: Array) -> float:
+    return float(np.vdot(left, right))

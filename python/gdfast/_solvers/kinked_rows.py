@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from gdfast._solvers import costs, interior
+from gdfast._solvers import costs, interior, working_set
 from gdfast._solvers.directions import dot
-from gdfast._solvers.factors import Cholesky, least_squares_solver
-from gdfast._solvers.interior import NewtonSolve, Program, Solution
+from gdfast._solvers.interior import Program, Solution
+from gdfast._solvers.newton_systems import NewtonSolve, by_columns, by_rows, kernel_of
 from gdfast._types import Array, Indices, Matrix
 
 #: Up to here a columns × columns matrix is cheap, and it stands mixed units better.
@@ -40,8 +40,8 @@ def is_wide(rows: int, side: int) -> bool:
 
 def cost_to_solve(rows: int, side: int, cells_a_row: float, has_l1: bool) -> float:
     once = rounds = 1.0
-    if has_l1 and side > _working_size(rows, rows):
-        rounds, side = _TYPICAL_ROUNDS, _working_size(rows, rows)
+    if has_l1 and side > working_set.size_for(rows, rows):
+        rounds, side = _TYPICAL_ROUNDS, working_set.size_for(rows, rows)
     cells = rows * min(cells_a_row, side)
     a_step = 1.5e5 + 100.0 * (rows + has_l1 * side) + 3.0 * cells
     if not is_wide(rows, side):
@@ -56,143 +56,95 @@ def solve_rows(
     rows: KinkedRows, movable: Indices, allowed_gap: Callable[[float], float]
 ) -> tuple[Array, float]:
     """The best weights found, and a bound that the objective is nowhere below."""
-    theta, columns = rows.theta, movable
-    slopes = np.where(rows.residuals > 0.0, rows.upper, rows.lower)
-    count = _working_size(len(slopes), len(slopes)) if rows.l1.any() else len(movable)
-    pull = np.abs(rows.plane_gradient + slopes @ rows.matrix)
+    theta, count = rows.theta, len(rows.residuals)
+    slopes, columns = np.where(rows.residuals > 0.0, rows.upper, rows.lower), movable[:0]
+    pull = _pull(rows, slopes, movable)
     for _ in range(_MOST_ROUNDS):
-        if count < len(movable):  # with l1, few columns are in use: find them by their pull
-            is_kept = (theta != 0.0) | (rows.l1 == 0.0)
-            order = np.argsort(np.where(is_kept, -np.inf, rows.l1 - pull)[movable], kind="stable")
-            columns = np.sort(movable[order[: max(count, np.count_nonzero(is_kept))]])
-        else:
-            columns = movable
+        is_in_use = (pull > -np.inf) & ((theta != 0.0) | (rows.l1 == 0.0))
+        size = max(working_set.size_for(max(count, int(is_in_use.sum())), count), _NARROW)
+        columns = working_set.choose(pull, is_in_use, columns, size)
         program = _OnColumns(rows, columns)
         found = interior.minimise(program, theta[columns], allowed_gap)
-        theta = program.spread(program.with_zeros(found))
-        if len(columns) == len(movable) or not 0.0 < found.value < np.inf:
+        if found.gap == np.inf:
             break
-        pull = np.abs(rows.plane_gradient + found.slopes[: len(slopes)] @ rows.matrix)
-        others = np.setdiff1d(movable, columns, assume_unique=True)
-        # Slopes scaled down by this share would suit every column.
-        excess = max(float((pull[others] / rows.l1[others]).max()) - 1.0, 0.0) * found.value
+        theta, excess = program.spread(program.with_zeros(found)), 0.0
+        if len(columns) < len(movable) and found.value > 0.0:
+            # Slopes scaled down by this share would suit the other columns too.
+            pull, others = (
+                _pull(rows, found.slopes[:count], movable),
+                np.setdiff1d(movable, columns),
+            )
+            excess = max(float((pull[others] / rows.l1[others]).max()), 0.0) * found.value
         if excess <= 10.0 * allowed_gap(found.value):
-            found = found._replace(gap=found.gap + excess)
-            break
-        count = max(count + count // 16, _working_size(len(slopes), int(np.count_nonzero(theta))))
-    else:
-        return theta, 0.0
-
-    # Setting small weights to zero moves rows off their kinks, which the others can make up for.
-    if program.value(theta[columns]) > found.value + 100.0 * allowed_gap(found.value):
-        in_use = columns[(theta[columns] != 0.0) | (rows.l1[columns] == 0.0)]
-        theta = program.spread(found.weights)
-        if len(in_use):
-            narrower = _OnColumns(rows, in_use)
-            again = interior.minimise(narrower, theta[in_use], allowed_gap)
-            if again.value <= found.value + 100.0 * allowed_gap(found.value):
-                theta = narrower.spread(again.weights)
-    return theta, found.value - found.gap if found.gap < np.inf else 0.0
+            return _tidied(rows, program, found, allowed_gap), found.value - found.gap - excess
+    return theta, 0.0
 
 
-def _working_size(rows: int, in_use: int) -> int:
-    return in_use + max(2 * rows, in_use // 2, _NARROW)
+def _pull(rows: KinkedRows, slopes: Array, movable: Indices) -> Array:
+    pull = np.full(len(rows.theta), -np.inf)
+    pull[movable] = (np.abs(rows.plane_gradient + slopes @ rows.matrix) - rows.l1)[movable]
+    return pull
+
+
+def _tidied(
+    rows: KinkedRows, program: "_OnColumns", found: Solution, allowed_gap: Callable[[float], float]
+) -> Array:
+    """With l1's exact zeros. Those move rows off their kinks, which other weights can undo."""
+    highest = found.value + 100.0 * allowed_gap(found.value)
+    weights = program.with_zeros(found)
+    theta = program.spread(weights)
+    if program.value(weights) <= highest:
+        return theta
+    in_use = program.columns[(weights != 0.0) | (rows.l1[program.columns] == 0.0)]
+    if len(in_use):
+        narrower = _OnColumns(rows, in_use)
+        again = interior.minimise(narrower, theta[in_use], allowed_gap)
+        if again.value <= highest:
+            return narrower.spread(again.weights)
+    return program.spread(found.weights)
 
 
 class _OnColumns(Program):
-    """The other weights are zero. The rows' kinks come first, and then those of l1."""
+    """The other weights are zero."""
+
+    floor = 0.0
 
     def __init__(self, rows: KinkedRows, columns: Indices) -> None:
-        self._columns, self._side, self._rows = columns, len(rows.theta), len(rows.residuals)
-        self._matrix = rows.matrix if len(columns) == self._side else rows.matrix[:, columns]
+        super().__init__(rows.lower, rows.upper, rows.l1[columns])
+        self.columns, self._full_side = columns, len(rows.theta)
+        matrix = rows.matrix if len(columns) == self._full_side else rows.matrix[:, columns]
+        self._is_wide = is_wide(*matrix.shape)
+        self._matrix = matrix.toarray() if sparse.issparse(matrix) and not self._is_wide else matrix
         self._origin, self._l2 = rows.theta[columns], rows.l2[columns]
         dropped = rows.theta - self.spread(self._origin)
         self._residuals = rows.residuals - rows.matrix @ dropped
         self._plane_value = rows.plane_value - dot(rows.plane_gradient, dropped)
         self._plane_gradient = rows.plane_gradient[columns]
-        l1 = rows.l1[columns]
-        self._with_l1 = np.flatnonzero(l1)
-        self.lower = np.concatenate([rows.lower, -l1[self._with_l1]])
-        self.upper = np.concatenate([rows.upper, l1[self._with_l1]])
 
     def spread(self, weights: Array) -> Array:
-        theta = np.zeros(self._side)
-        theta[self._columns] = weights
+        theta = np.zeros(self._full_side)
+        theta[self.columns] = weights
         return theta
 
-    def with_zeros(self, found: Solution) -> Array:
-        weights = found.weights.copy()
-        weights[self._with_l1[found.is_at_kink[self._rows :]]] = 0.0
-        return weights
-
-    def residuals(self, weights: Array) -> Array:
-        of_rows = self._residuals + self._matrix @ (weights - self._origin)
-        return np.concatenate([of_rows, weights[self._with_l1]])
+    def row_residuals(self, weights: Array) -> Array:
+        residuals: Array = self._residuals + self._matrix @ (weights - self._origin)
+        return residuals
 
     def smooth_value(self, weights: Array) -> float:
         plane = self._plane_value + dot(self._plane_gradient, weights - self._origin)
         return plane + dot(self._l2 * weights, weights)
 
-    def gradient(self, weights: Array, slopes: Array) -> Array:
+    def gradient_without_l1(self, weights: Array, row_slopes: Array) -> Array:
         gradient: Array = self._plane_gradient + 2.0 * self._l2 * weights
-        gradient += slopes[: self._rows] @ self._matrix
-        gradient[self._with_l1] += slopes[self._rows :]
-        return gradient
+        return gradient + row_slopes @ self._matrix
 
-    def newton(self, softness: Array) -> NewtonSolve:
-        of_rows, of_l1 = softness[: self._rows], softness[self._rows :]
-        ridge = 2.0 * self._l2
-        ridge[self._with_l1] += 1.0 / of_l1
-        by_shape = self._by_rows if is_wide(*self._matrix.shape) else self._by_columns
-        solve_without_l1 = by_shape(of_rows, ridge)
-
-        def solve(gradient: Array, targets: Array) -> tuple[Array, Array]:
-            gradient, l1_targets = gradient.copy(), targets[self._rows :]
-            gradient[self._with_l1] -= l1_targets / of_l1
-            move, slopes = solve_without_l1(gradient, targets[: self._rows])
-            return move, np.concatenate([slopes, (move[self._with_l1] - l1_targets) / of_l1])
-
-        return solve
-
-    def _by_columns(self, softness: Array, ridge: Array) -> NewtonSolve:
-        matrix = self._matrix.toarray() if sparse.issparse(self._matrix) else self._matrix
-        solve_normal = least_squares_solver(matrix / np.sqrt(softness)[:, None], ridge)
-
-        def solve(gradient: Array, targets: Array) -> tuple[Array, Array]:
-            move = solve_normal((targets / softness) @ matrix - gradient)
-            return move, (matrix @ move - targets) / softness
-
-        return solve
-
-    def _by_rows(self, softness: Array, ridge: Array) -> NewtonSolve:
-        """Only the intercept may lack a ridge. It is eliminated last."""
-        matrix, has_intercept = self._matrix, not ridge[-1]
-        kernel = self._kernel(ridge) if len(self._with_l1) else self._l2_kernel.copy()
-        kernel.flat[:: len(kernel) + 1] += softness
-        factor, inverse = Cholesky(kernel, 1.0, ridge=1e-13), _inverse(ridge)
-        of_intercept = factor.solve(np.ones(self._rows))
-
-        def solve(gradient: Array, targets: Array) -> tuple[Array, Array]:
-            slopes = -factor.solve(targets + matrix @ (inverse * gradient))
-            intercept = -has_intercept * (gradient[-1] + slopes.sum()) / of_intercept.sum()
-            slopes += intercept * of_intercept
-            move = -inverse * (gradient + slopes @ matrix)
-            move[-1] += intercept
-            return move, slopes
-
-        return solve
+    def newton_without_l1(self, softness: Array, ridge: Array) -> NewtonSolve:
+        has_l1, ridge = ridge.any(), ridge + 2.0 * self._l2
+        if not self._is_wide:
+            return by_columns(self._matrix, softness, ridge)
+        kernel = kernel_of(self._matrix, ridge) if has_l1 else self._l2_kernel.copy()
+        return by_rows(self._matrix, softness, ridge, kernel)
 
     @cached_property
     def _l2_kernel(self) -> Array:
-        return self._kernel(2.0 * self._l2)
-
-    def _kernel(self, ridge: Array) -> Array:
-        scaled = self._matrix * np.sqrt(_inverse(ridge))
-        products = scaled @ scaled.T
-        kernel: Array = products.toarray() if sparse.issparse(products) else products
-        return kernel
-
-
-def _inverse(ridge: Array) -> Array:
-    inverse: Array = np.divide(1.0, ridge, out=np.zeros_like(ridge), where=ridge > 0.0)
-    return inverse
+        return kernel_of(self._matrix, 2.0 * self._l2)

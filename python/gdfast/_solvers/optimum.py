@@ -7,7 +7,8 @@ import numpy as np
 
 from gdfast._problem import Problem
 from gdfast._solvers import costs, rows
-from gdfast._solvers.curvature import Curvature, Kind
+from gdfast._solvers.curvature import Curvature
+from gdfast._solvers.recipes import Kind
 from gdfast._solvers.search import Search
 from gdfast._solvers.space import Space, measure, tame
 from gdfast._solvers.stages import solve

@@ -6,10 +6,11 @@ from functools import partial
 import numpy as np
 
 from gdfast._solvers import rows
-from gdfast._solvers.curvature import Curvature, Kind, Recipe
+from gdfast._solvers.curvature import Curvature
 from gdfast._solvers.directions import Directions, Step, directions_for, dot
 from gdfast._solvers.factors import Factor
 from gdfast._solvers.line_search import Asking, Position, line_search
+from gdfast._solvers.recipes import Kind, Recipe
 from gdfast._solvers.rows import Point
 from gdfast._solvers.start import point_of
 from gdfast._types import EPSILON, Array
@@ -40,7 +41,7 @@ class Search:
         self.passes, self._building_cost = 0, 0.0
         self.typical_residual = math.inf
         self._directions: Directions | None = None
-        self.recipe = curvature.first_recipe()
+        self.recipe = curvature.recipes.first()
         self._built_at_value, self._gaps = math.inf, list[float]()
 
     @property
@@ -67,7 +68,7 @@ class Search:
     @property
     def spent(self) -> float:
         """The cost of all the work so far."""
-        return self.passes * self.curvature.pass_cost + self._building_cost
+        return self.passes * self.curvature.recipes.pass_cost + self._building_cost
 
     @property
     def can_take_newton_steps(self) -> bool:
@@ -93,7 +94,9 @@ class Search:
         previous = self._directions
         if previous is not None:
             self.recipe = self._next_recipe()
-        self.recipe, factor = self.curvature.build(self.recipe, self.point, self.position.gradient)
+        self.recipe, factor = self.curvature.build(
+            self.recipe, self.point, self.position.gradient, previous.factor if previous else None
+        )
         self._building_cost += self.recipe.cost
         self._directions = self.directions_under(factor)
         if (
@@ -139,10 +142,9 @@ class Search:
         while not self.is_separated():
             assert self._directions is not None
             start = self.position
-            step = self._directions.propose(start.theta, start.gradient)
-            if math.isinf(step.gap) and self._gaps:
+            if self._gaps and self._directions.is_outgrown(start.gradient):
                 self.refresh()
-                continue
+            step = self._directions.propose(start.theta, start.gradient)
             rounding, noise = self.rounding()
             # A sum over many columns can round worse than that. An exact fit then stands still.
             if start.value <= 1e8 * rounding and len(falls) >= 5 and sum(falls[-5:]) <= start.value:
@@ -241,13 +243,15 @@ class Search:
         return fall > 30.0 * wanted and not is_brisk
 
     def _next_recipe(self) -> Recipe:
-        spent = self.passes * self.curvature.pass_cost
-        return self.curvature.recipe(self.recipe, spent, int(np.count_nonzero(self.position.theta)))
+        spent = self.passes * self.curvature.recipes.pass_cost
+        return self.curvature.recipes.after(
+            self.recipe, spent, int(np.count_nonzero(self.position.theta))
+        )
 
     def _refresh_pays(self, gap: float, wanted: float) -> bool:
         if len(self._gaps) < 2:
             return False
-        recipe, pass_cost = self._next_recipe(), self.curvature.pass_cost
+        recipe, pass_cost = self._next_recipe(), self.curvature.recipes.pass_cost
         if recipe.kind == self.recipe.kind:
             fall = self._built_at_value - self.position.value
             is_whole = self.factor.is_complete or recipe.kind == Kind.WIDE

@@ -5,17 +5,21 @@ Smoothing alone can only estimate that, and it crawls where few rows hold the we
 
 import math
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from gdfast._solvers import nearest_rows, rows
 from gdfast._solvers.directions import dot
+from gdfast._solvers.interior import Stepping, without_pauses
 from gdfast._solvers.kinked_rows import solve_rows
+from gdfast._solvers.line_search import Asking
 from gdfast._solvers.rows import Point
 from gdfast._solvers.search import Search
 from gdfast._solvers.space import Space
 from gdfast._types import EPSILON, Array
+
+T = TypeVar("T")
 
 #: A proof may cost so many nanoseconds, or as much as the search has.
 _PROOF_COST = 2e8
@@ -41,50 +45,64 @@ class Finish:
         self.first_size = residual_size(search.space, search.point)
         self.best = self._latest = Fit(np.zeros(0), math.inf, math.inf, math.inf, 0.0)
         self._lower_bound = 0.0
-        self._count = nearest_rows.fewest_rows(self._space)
-        self._cost = nearest_rows.cost_of(self._space, self._count)
+        self._plan = plan = nearest_rows.first_plan(self._space)
         self._needs_proof = search.tol <= _LOOSEST_TO_PROVE
         # Unpenalised hinge loss has optima without bound, and an interior point drifts along them.
         self._may_drift = search.problem.loss.is_classifier and not search.problem.is_penalised
-        self._due_at = max(0.5 * self._cost, _USUAL_PASSES * search.curvature.recipes.pass_cost)
+        self._due_at = max(0.5 * plan.cost, _USUAL_PASSES * search.curvature.recipes.pass_cost)
         if self._may_drift:
             self._due_at *= 4.0
-        elif self._count == search.problem.source.rows:
-            is_cheap = self._needs_proof and self._cost <= _PROOF_COST
-            self._due_at = 0.0 if is_cheap else 0.5 * self._cost
+        elif plan.rows == search.problem.source.rows and self._needs_proof:
+            # It needs no good start, so smoothing is only worth a try in case it ends soon.
+            self._due_at = 0.0 if plan.cost <= _PROOF_COST else 0.2 * plan.cost
+        self._is_exhausted = False
 
     @property
     def is_due(self) -> bool:
         return self._search.passes >= _FIRST_PASSES and self._search.spent >= self._due_at
 
-    def attempt(self) -> bool:
+    def attempt(self) -> Asking[bool]:
         """Whether the best fit is now within `tol`. The next attempt waits, and takes more rows."""
-        search, all_rows = self._search, self._search.problem.source.rows
+        search, plan = self._search, self._plan
         here = self.measure(search.position.theta)
 
         def allowed_gap(value: float) -> float:
-            return max(1e-3 * search.tol * min(value, here.typical_residual), 0.01 * here.rounding)
+            wanted = search.tol * min(value, here.typical_residual)
+            return max((0.1 if plan.iterates else 1e-3) * wanted, 0.01 * here.rounding)
 
-        near = nearest_rows.kinked_rows_near(self._space, search.point, self._count)
-        theta, bound = solve_rows(near, search.curvature.independent_weights(), allowed_gap)
+        near = nearest_rows.gather(self._space, search.point, plan)
+        steps = solve_rows(near, search.curvature.independent_weights(), allowed_gap)
+        theta, bound = yield from self._follow(steps)
         self._lower_bound = max(self._lower_bound, bound)
         if not (self._may_drift and self._is_proven()):
             self.measure(search.curvature.least_norm(theta[None])[0])
-        was_whole, self._count = self._count == all_rows, min(3 * self._count, all_rows)
-        if (cost := nearest_rows.cost_of(self._space, self._count)) == math.inf:
-            self._count, cost = len(near.residuals), self._cost
-        self._cost = cost
-        self._due_at = max(2.0 * search.spent, (4.0 if was_whole else 1.0) * cost)
+        larger = nearest_rows.plan_for(self._space, 3 * plan.rows)
+        self._is_exhausted = larger == plan or larger.cost == math.inf
+        if not self._is_exhausted or plan.iterates:
+            self._plan = larger
+        wait = 4.0 if self._is_exhausted else 0.5
+        self._due_at = max(2.0 * search.spent, wait * self._plan.cost)
         return self._is_proven()
 
-    def prove(self) -> bool:
+    def prove(self) -> Asking[bool]:
         """Attempt with ever more rows, while that is affordable."""
-        budget, count = max(_PROOF_COST, self._search.spent), 0
-        while self._needs_proof and count < self._count and self._cost <= budget:
-            budget, count = budget - self._cost, self._count
-            if self._is_proven() or self.attempt():
+        budget, self._is_exhausted = max(_PROOF_COST, self._search.spent), False
+        while self._needs_proof and not self._is_exhausted and self._plan.cost <= budget:
+            budget -= self._plan.cost
+            if self._is_proven() or (yield from self.attempt()):
                 return True
         return False
+
+    def _follow(self, steps: Stepping[T]) -> Asking[T]:
+        """A step of a long solve counts as an epoch, since limits and callbacks act at those."""
+        while self._plan.cost > _PROOF_COST:
+            try:
+                next(steps)
+            except StopIteration as end:
+                result: T = end.value
+                return result
+            yield from self._search.visit(self._search.position.theta)
+        return without_pauses(steps)
 
     def measure(self, theta: Array) -> Fit:
         """Also keeps the best fit so far."""

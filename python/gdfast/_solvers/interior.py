@@ -7,13 +7,18 @@ take thousands.
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Generator
+from typing import NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
 from gdfast._solvers.newton_systems import NewtonSolve
 from gdfast._types import Array, Mask
+
+T = TypeVar("T")
+
+#: It pauses after each step, so that a long solve can be watched and stopped.
+Stepping: TypeAlias = Generator[None, None, T]
 
 TYPICAL_STEPS, _MOST_STEPS = 20, 80
 _SIDES = np.array([[1.0], [-1.0]])
@@ -87,7 +92,9 @@ class Solution(NamedTuple):
     is_at_kink: Mask
 
 
-def minimise(program: Program, start: Array, allowed_gap: Callable[[float], float]) -> Solution:
+def minimise(
+    program: Program, start: Array, allowed_gap: Callable[[float], float]
+) -> Stepping[Solution]:
     """`allowed_gap` is a function of the value."""
     weights, residuals = start, program.residuals(start)
     # Row 0 holds each residual's positive part, and how far its slope is from `upper`.
@@ -101,7 +108,8 @@ def minimise(program: Program, start: Array, allowed_gap: Callable[[float], floa
         slopes = np.where(room[0] < room[1], program.upper - room[0], program.lower + room[1])
         gradient, value = program.gradient(weights, slopes), program.value(weights, residuals)
         products = _dot(parts, room)
-        gap = products + _dot(np.abs(gradient), np.abs(weights - start))
+        gap = max(products, _dot(np.maximum(_SIDES * residuals, 0.0), room))
+        gap += _dot(np.abs(gradient), np.abs(weights - start))
         if not math.isfinite(gap):
             break
         gap = min(gap, max(value - program.floor, 0.0))
@@ -111,10 +119,23 @@ def minimise(program: Program, start: Array, allowed_gap: Callable[[float], floa
         idle_steps += products < 1e-3 * best.gap < math.inf  # rounding has stopped the progress
         if best.gap <= allowed_gap(value) or idle_steps > 2:
             break
-        move, parts, room = _step(program, gradient, residuals, parts, room)
+        try:
+            move, parts, room = _step(program, gradient, residuals, parts, room)
+        except np.linalg.LinAlgError:
+            break
         weights = weights + move
         residuals = program.residuals(weights)
+        yield
     return best
+
+
+def without_pauses(steps: Stepping[T]) -> T:
+    while True:
+        try:
+            next(steps)
+        except StopIteration as end:
+            result: T = end.value
+            return result
 
 
 def _step(

@@ -9,8 +9,15 @@ from scipy import sparse
 
 from gdfast._solvers import costs, interior, working_set
 from gdfast._solvers.directions import dot
-from gdfast._solvers.interior import Program, Solution
-from gdfast._solvers.newton_systems import NewtonSolve, by_columns, by_rows, kernel_of
+from gdfast._solvers.interior import Program, Solution, Stepping
+from gdfast._solvers.newton_systems import (
+    TYPICAL_ITERATIONS,
+    ByIteration,
+    NewtonSolve,
+    by_columns,
+    by_rows,
+    kernel_of,
+)
 from gdfast._types import Array, Indices, Matrix
 
 #: Up to here a columns × columns matrix is cheap, and it stands mixed units better.
@@ -21,7 +28,7 @@ _TYPICAL_ROUNDS, _MOST_ROUNDS = 5, 40
 class KinkedRows(NamedTuple):
     """The objective about `theta`: these rows' kinks, a plane for other rows, and the penalties."""
 
-    #: Standardised, with the intercept's column last. Sparse only if `is_wide`.
+    #: Standardised, with the intercept's column last.
     matrix: Matrix
     residuals: Array
     #: Each row's slopes, times its share of the weight.
@@ -32,13 +39,20 @@ class KinkedRows(NamedTuple):
     theta: Array
     l1: Array
     l2: Array
+    #: Solve each step by conjugate gradients. For a sparse matrix, under l2 alone.
+    iterates: bool
 
 
 def is_wide(rows: int, side: int) -> bool:
     return side > max(rows, _NARROW)
 
 
-def cost_to_solve(rows: int, side: int, cells_a_row: float, has_l1: bool) -> float:
+def cost_to_iterate(rows: int, side: int, cells_a_row: float) -> float:
+    an_iteration = 3e4 + 2.0 * rows * cells_a_row + 10.0 * rows + 2.0 * side
+    return interior.TYPICAL_STEPS * 2 * TYPICAL_ITERATIONS * an_iteration
+
+
+def cost_to_factorise(rows: int, side: int, cells_a_row: float, has_l1: bool) -> float:
     once = rounds = 1.0
     if has_l1 and side > working_set.size_for(rows, rows):
         rounds, side = _TYPICAL_ROUNDS, working_set.size_for(rows, rows)
@@ -54,7 +68,7 @@ def cost_to_solve(rows: int, side: int, cells_a_row: float, has_l1: bool) -> flo
 
 def solve_rows(
     rows: KinkedRows, movable: Indices, allowed_gap: Callable[[float], float]
-) -> tuple[Array, float]:
+) -> Stepping[tuple[Array, float]]:
     """The best weights found, and a bound that the objective is nowhere below."""
     theta, count = rows.theta, len(rows.residuals)
     slopes, columns = np.where(rows.residuals > 0.0, rows.upper, rows.lower), movable[:0]
@@ -62,9 +76,9 @@ def solve_rows(
     for _ in range(_MOST_ROUNDS):
         is_in_use = (pull > -np.inf) & ((theta != 0.0) | (rows.l1 == 0.0))
         size = max(working_set.size_for(max(count, int(is_in_use.sum())), count), _NARROW)
-        columns = working_set.choose(pull, is_in_use, columns, size)
+        columns = working_set.choose(pull, is_in_use, columns, size) if rows.l1.any() else movable
         program = _OnColumns(rows, columns)
-        found = interior.minimise(program, theta[columns], allowed_gap)
+        found = yield from interior.minimise(program, theta[columns], allowed_gap)
         if found.gap == np.inf:
             break
         theta, excess = program.spread(program.with_zeros(found)), 0.0
@@ -76,7 +90,8 @@ def solve_rows(
             )
             excess = max(float((pull[others] / rows.l1[others]).max()), 0.0) * found.value
         if excess <= 10.0 * allowed_gap(found.value):
-            return _tidied(rows, program, found, allowed_gap), found.value - found.gap - excess
+            theta = yield from _tidied(rows, program, found, allowed_gap)
+            return theta, found.value - found.gap - excess
     return theta, 0.0
 
 
@@ -88,7 +103,7 @@ def _pull(rows: KinkedRows, slopes: Array, movable: Indices) -> Array:
 
 def _tidied(
     rows: KinkedRows, program: "_OnColumns", found: Solution, allowed_gap: Callable[[float], float]
-) -> Array:
+) -> Stepping[Array]:
     """With l1's exact zeros. Those move rows off their kinks, which other weights can undo."""
     highest = found.value + 100.0 * allowed_gap(found.value)
     weights = program.with_zeros(found)
@@ -98,7 +113,7 @@ def _tidied(
     in_use = program.columns[(weights != 0.0) | (rows.l1[program.columns] == 0.0)]
     if len(in_use):
         narrower = _OnColumns(rows, in_use)
-        again = interior.minimise(narrower, theta[in_use], allowed_gap)
+        again = yield from interior.minimise(narrower, theta[in_use], allowed_gap)
         if again.value <= highest:
             return narrower.spread(again.weights)
     return program.spread(found.weights)
@@ -114,8 +129,10 @@ class _OnColumns(Program):
         self.columns, self._full_side = columns, len(rows.theta)
         matrix = rows.matrix if len(columns) == self._full_side else rows.matrix[:, columns]
         self._is_wide = is_wide(*matrix.shape)
-        self._matrix = matrix.toarray() if sparse.issparse(matrix) and not self._is_wide else matrix
+        keeps_zeros = self._is_wide or rows.iterates
+        self._matrix = matrix.toarray() if sparse.issparse(matrix) and not keeps_zeros else matrix
         self._origin, self._l2 = rows.theta[columns], rows.l2[columns]
+        self._by_iteration = ByIteration(matrix, 2.0 * self._l2) if rows.iterates else None
         dropped = rows.theta - self.spread(self._origin)
         self._residuals = rows.residuals - rows.matrix @ dropped
         self._plane_value = rows.plane_value - dot(rows.plane_gradient, dropped)
@@ -140,6 +157,8 @@ class _OnColumns(Program):
 
     def newton_without_l1(self, softness: Array, ridge: Array) -> NewtonSolve:
         has_l1, ridge = ridge.any(), ridge + 2.0 * self._l2
+        if self._by_iteration:
+            return self._by_iteration(softness)
         if not self._is_wide:
             return by_columns(self._matrix, softness, ridge)
         kernel = kernel_of(self._matrix, ridge) if has_l1 else self._l2_kernel.copy()

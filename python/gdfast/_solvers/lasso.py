@@ -22,7 +22,8 @@ def solve_lasso(hessian: Hessian, gradient: Array, start: Array, l1: Array) -> A
         return weights
     model = _Model(hessian.matrix, gradient, start, l1)
     allowed_gap = 1e-9 * float(l1 @ np.abs(weights))
-    near = model.with_zeros(interior.minimise(model, weights, lambda _: allowed_gap))
+    found = interior.without_pauses(interior.minimise(model, weights, lambda _: allowed_gap))
+    near = model.with_zeros(found)
     near_gradient = model.gradient_without_l1(near, np.zeros(0))
     best = _swap_signs(hessian, near_gradient, near, l1, _FULL_TRY)[0]
     return best if model.value(best) <= model.value(weights) else weights

@@ -17,7 +17,8 @@ from gdfast._solvers.costs import LARGEST_SIDE
 from gdfast._solvers.kinked_rows import KinkedRows
 from gdfast._solvers.rows import Point
 from gdfast._solvers.space import Space
-from gdfast._types import Array, Matrix, Table
+from gdfast._source import Source
+from gdfast._types import Array, Indices, Matrix, Table
 
 #: Of the copy of the picked rows: 512 MB.
 _MOST_CELLS = 1 << 26
@@ -29,31 +30,50 @@ class _Picked(NamedTuple):
     kinks: Array
 
 
-def fewest_rows(space: Space) -> int:
-    """Enough to take up the gradient that a smoothed stage leaves."""
-    source = space.problem.source
+class Plan(NamedTuple):
+    rows: int
+    #: See `KinkedRows.iterates`.
+    iterates: bool
+    #: Infinite if it cannot be done.
+    cost: float
+
+
+def first_plan(space: Space) -> Plan:
+    """With enough rows to take up the gradient that a smoothed stage leaves."""
+    problem, source = space.problem, space.problem.source
     count = max(8 * (source.columns + 1), source.rows // 100, 500)
     count = count if 1.5 * count < source.rows else source.rows
-    return count if source.columns < LARGEST_SIDE else min(count, LARGEST_SIDE)
+    factorising = plan_for(space, count)
+    if source.is_sparse and problem.l2 and not problem.l1 and source.cells <= _MOST_CELLS // 2:
+        cost = kinked_rows.cost_to_iterate(source.rows, source.columns + 1, _cells_a_row(source))
+        if cost < factorising.cost and source.rows <= 4 * source.columns:
+            return Plan(source.rows, True, cost)
+    return factorising
 
 
-def cost_of(space: Space, count: int) -> float:
-    """With `count` rows. Infinite if it cannot be done."""
-    problem = space.problem
-    side, cells_a_row = problem.source.columns + 1, problem.source.cells / problem.source.rows + 1
-    is_wide = kinked_rows.is_wide(count, side)
+def plan_for(space: Space, count: int) -> Plan:
+    """By factorisation, with at most `count` rows."""
+    problem, side = space.problem, space.problem.source.columns + 1
+    count = min(count, problem.source.rows, count if side <= LARGEST_SIDE else LARGEST_SIDE)
+    is_wide, cells_a_row = kinked_rows.is_wide(count, side), _cells_a_row(problem.source)
     cells = count * (cells_a_row if is_wide else side)
-    if min(count, side) > LARGEST_SIDE or cells > _MOST_CELLS:
-        return math.inf
-    if is_wide and not problem.is_penalised:  # its optima tie, and are mostly exact fits
-        return math.inf
-    return 3.0 * cells + kinked_rows.cost_to_solve(count, side, cells_a_row, problem.l1 > 0.0)
+    # With no penalty, wide data has a tie of optima, which are mostly exact fits.
+    if cells > _MOST_CELLS or (is_wide and not problem.is_penalised):
+        return Plan(count, False, math.inf)
+    cost = kinked_rows.cost_to_factorise(count, side, cells_a_row, problem.l1 > 0.0)
+    return Plan(count, False, cost + 3.0 * cells)
 
 
-def kinked_rows_near(space: Space, point: Point, count: int) -> KinkedRows:
+def _cells_a_row(source: Source) -> float:
+    return source.cells / source.rows + 1.0
+
+
+def gather(space: Space, point: Point, plan: Plan) -> KinkedRows:
     source = space.problem.source
-    keeps_zeros = source.is_sparse and kinked_rows.is_wide(count, source.columns + 1)
-    function = partial(_split, point=point, fraction=count / source.rows, keeps_zeros=keeps_zeros)
+    is_wide = kinked_rows.is_wide(plan.rows, source.columns + 1)
+    keeps_zeros = source.is_sparse and (is_wide or plan.iterates)
+    fraction = plan.rows / source.rows
+    function = partial(_split, point=point, fraction=fraction, keeps_zeros=keeps_zeros)
     picked, plane_value, plane_gradient = space.reduce(partial(rows.in_pieces, function))
     matrices = [each.matrix for each in picked]
     stack = partial(sparse.vstack, format="csr") if keeps_zeros else np.vstack
@@ -68,6 +88,7 @@ def kinked_rows_near(space: Space, point: Point, count: int) -> KinkedRows:
         point.theta[0],
         space.l1,
         space.l2,
+        plan.iterates,
     )
 
 
@@ -106,7 +127,7 @@ def _split(
     return picked, float(loss - gap), others.evaluate(call, point.theta)[1][0]
 
 
-def _sparse_rows(shard: Backend, picks: Array) -> Matrix:
+def _sparse_rows(shard: Backend, picks: Indices) -> Matrix:
     assert shard.shift is not None
     assert shard.scale is not None
     cells = sparse.csr_array(shard.data.X[picks], dtype=np.float64)

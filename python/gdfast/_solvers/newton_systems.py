@@ -8,9 +8,12 @@ from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.linalg import LinearOperator, cg
 
 from gdfast._solvers.factors import Cholesky, least_squares_solver
 from gdfast._types import Array, Matrix
+
+TYPICAL_ITERATIONS, _MOST_ITERATIONS = 40, 500
 
 #: From ``g`` and ``b``, to ``dx`` and ``du``.
 NewtonSolve: TypeAlias = Callable[[Array, Array], tuple[Array, Array]]
@@ -58,3 +61,44 @@ def kernel_of(matrix: Matrix, ridge: Array) -> Array:
 def _inverse(ridge: Array) -> Array:
     inverse: Array = np.divide(1.0, ridge, out=np.zeros_like(ridge), where=ridge > 0.0)
     return inverse
+
+
+class ByIteration:
+    """`by_rows` under a fixed ridge with no kernel, by conjugate gradients.
+
+    It suits sparse rows with few columns in common, and raises `LinAlgError` if they have many.
+    """
+
+    def __init__(self, matrix: Matrix, ridge: Array) -> None:
+        self._matrix, self._transposed, self._inverse = matrix, matrix.T, _inverse(ridge)
+        self._diagonal = matrix.power(2) @ self._inverse
+        if not ridge[-1]:  # this is as good as no ridge, and takes one more iteration
+            self._inverse[-1] = 100.0 * self._diagonal.mean()
+
+    def __call__(self, softness: Array) -> NewtonSolve:
+        matrix, transposed, inverse = self._matrix, self._transposed, self._inverse
+        unit = 1.0 / np.sqrt(self._diagonal + softness)
+        latest = np.zeros(len(unit))
+
+        def apply(scaled: Array) -> Array:
+            slopes = unit * scaled
+            product: Array = softness * slopes + matrix @ (inverse * (transposed @ slopes))
+            return unit * product
+
+        def solve(gradient: Array, targets: Array) -> tuple[Array, Array]:
+            pushed = inverse * gradient
+            # The intercept's part is large, and would excuse a rough answer for the rest.
+            size = np.linalg.norm(unit * (targets + matrix @ np.append(pushed[:-1], 0.0)))
+            latest[:], has_failed = cg(
+                LinearOperator((len(unit), len(unit)), apply, dtype=np.float64),
+                -unit * (targets + matrix @ pushed),
+                latest,
+                rtol=1e-12,
+                atol=2e-4 * size,
+                maxiter=_MOST_ITERATIONS,
+            )
+            if has_failed:
+                raise np.linalg.LinAlgError
+            return -pushed - inverse * (transposed @ (unit * latest)), unit * latest
+
+        return solve

@@ -44,11 +44,11 @@ def _solve_kinked(search: Search) -> Asking[str]:
         return (yield from _stay(search))
     smoothing = _sharpen_kink(search, finish)
     theta, outcome = next(smoothing), "converged"
-    while not (finish.is_due and finish.attempt()):
+    while not (finish.is_due and (yield from finish.attempt())):
         try:
             theta = smoothing.send((yield theta))
         except StopIteration as end:
-            outcome = "converged" if finish.prove() else end.value
+            outcome = "converged" if (yield from finish.prove()) else end.value
             break
     search.position = search.position._replace(theta=finish.best.theta, value=finish.best.value)
     search.typical_residual = finish.best.typical_residual

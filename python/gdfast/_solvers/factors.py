@@ -159,8 +159,8 @@ class Hessian(Factor):
         solution = np.zeros(len(gradient))
         if len(chosen):
             # Under the ridge a collinear set takes a long step, until one of its weights is zero.
-            part = Cholesky(
-                self.matrix.take(chosen, 0).take(chosen, 1), self.curvature, ridge=1e-11
-            )
-            solution[chosen] = part.solve(gradient[chosen])
+            part = self.matrix.take(chosen, 0).take(chosen, 1)
+            part.flat[:: len(part) + 1] *= 1.0 + 1e-11
+            upper = lapack.dpotrf(part.T, overwrite_a=True, clean=False)[0]
+            solution[chosen] = _solve_twice(upper, gradient[chosen])
         return solution

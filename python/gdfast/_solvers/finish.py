@@ -74,7 +74,8 @@ class Finish:
         steps = solve_rows(near, search.curvature.independent_weights(), allowed_gap)
         theta, bound = yield from self._follow(steps)
         self._lower_bound = max(self._lower_bound, bound)
-        if not (self._may_drift and self._is_proven()):
+        is_whole = plan.rows == search.problem.source.rows
+        if (is_whole and not self._may_drift) or not self._is_proven():
             self.measure(search.curvature.least_norm(theta[None])[0])
         larger = nearest_rows.plan_for(self._space, 3 * plan.rows)
         self._is_exhausted = larger == plan or larger.cost == math.inf
@@ -110,7 +111,7 @@ class Finish:
             return self._latest
         search, space, source = self._search, self._space, self._space.problem.source
         point = search.point._replace(theta=theta[None])
-        function = partial(rows.in_pieces, partial(rows.kink_sums, point=point))
+        function = partial(rows.in_pieces, partial(nearest_rows.loss_and_gap, point=point))
         loss, gap = space.reduce(function) / source.total_weight
         value = loss + search.l1_penalty(theta) + dot(space.l2 * theta, theta)
         typical = math.inf

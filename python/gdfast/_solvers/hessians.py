@@ -103,7 +103,10 @@ def is_null_on_all_rows(space: Space, null_space: Array) -> bool:
 def diagonal(space: Space, point: Point, follow_curvature: bool) -> Diagonal:
     """Without `follow_curvature`, the columns keep the scales that `space` gave them."""
     problem = space.problem
-    function = partial(_curved_moments, point=point, of_columns=follow_curvature)
+    # A long step can leave a class with no curvature. At the optimum it balances the penalty.
+    penalty = float((np.abs(point.theta) * (space.l1 + space.l2 * np.abs(point.theta))).sum())
+    floor = 1e-3 * min(penalty, 1.0) / problem.classes if problem.classes > 1 else 0.0
+    function = partial(_curved_moments, point=point, of_columns=follow_curvature, floor=floor)
     curvatures, moments = space.reduce(partial(rows.in_pieces, function))
     means, variances = np.tile(space.centre, (len(curvatures), 1)), 1.0
     if follow_curvature:
@@ -175,8 +178,11 @@ def _squared_scores(theta: Array, shard: Backend) -> float:
     )
 
 
-def _curved_moments(shard: Backend, point: Point, of_columns: bool) -> tuple[Array, Array]:
+def _curved_moments(shard: Backend, point: Point, of_columns: bool, floor: float) -> tuple[Array, Array]:
     curved = rows.curved_rows(shard, point)
     weights = [curved.of_class(c, shard.rows) for c in range(len(point.theta))]
+    if floor:
+        for of_class in weights:
+            of_class += floor * (1.0 if shard.data.weight is None else shard.data.weight)
     moments = [shard.column_moments(w) for w in weights if of_columns]
     return np.array([float(w.sum()) for w in weights]), np.array(moments)

@@ -17,7 +17,8 @@ def solve_lasso(hessian: Hessian, gradient: Array, start: Array, l1: Array) -> A
     # With more candidates than the matrix has rank, a round can only swap one of them.
     rank, candidates = hessian.most_rank, np.count_nonzero((start != 0.0) | (np.abs(gradient) > l1))
     is_crowded = candidates > rank > 50 and np.count_nonzero(start) > 0.8 * rank
-    weights, is_done = _swap_signs(hessian, gradient, start, l1, 0 if is_crowded else _QUICK_TRY)
+    tries = _QUICK_TRY if rank < len(start) else 3 * _QUICK_TRY
+    weights, is_done = _swap_signs(hessian, gradient, start, l1, 0 if is_crowded else tries)
     if is_done:
         return weights
     model = _Model(hessian.matrix, gradient, start, l1)

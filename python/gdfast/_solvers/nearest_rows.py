@@ -115,16 +115,39 @@ def _split(
     if not is_split:
         return picked, 0.0, np.zeros(shard.columns + 1)
 
-    def of_target(table: Table | None) -> Table | None:
-        return None if table is None else table[:, point.target % table.shape[1], None].copy()
-
     # Their lines take the smoothed slopes, which already balance.
     weight[picks] = 0.0
-    X, targets, _, offset = shard.data
-    others = shard.on(Dataset(X, of_target(targets), weight, of_target(offset)))
-    loss, gap = rows.kink_sums(others, point._replace(target=0))
-    call = LossCall(point.loss, 1, np.array([[point.shape, point.width]]))
-    return picked, float(loss - gap), others.evaluate(call, point.theta)[1][0]
+    others = shard.on(shard.data._replace(weight=weight))
+    value = _evaluate(others, point, 0.0)[0] - _smoothing_gap(z, y, weight, point)
+    return picked, value, _evaluate(others, point, point.width)[1]
+
+
+def loss_and_gap(shard: Backend, point: Point) -> Array:
+    """The weighted sums of the true loss, and of how far the smoothed slopes' lines lie below it."""
+    gap = _smoothing_gap(*rows.scores_and_targets(shard, point), shard.data.weight, point)
+    return np.array([_evaluate(shard, point, 0.0)[0], gap])
+
+
+def _smoothing_gap(z: Array, y: Array, weight: Array | None, point: Point) -> float:
+    residuals = point.loss.residual(z, y)[:, 0]
+    near = np.flatnonzero(np.abs(residuals) < point.width)
+    value = point.loss.terms(z[near, 0], y[near, 0], point.shape, 0.0)[0]
+    slope = point.loss.terms(z[near, 0], y[near, 0], point.shape, point.width)[1]
+    gaps = value - slope * residuals[near]
+    return float((gaps if weight is None else gaps * weight[near]).sum())
+
+
+def _evaluate(shard: Backend, point: Point, width: float) -> tuple[float, Array]:
+    def of_target(table: Table | None) -> Table | None:
+        if table is None or table.shape[1] == 1:
+            return table
+        return table[:, point.target, None].copy()
+
+    X, y, weight, offset = shard.data
+    call = LossCall(point.loss, 1, np.array([[point.shape, width]]))
+    alone = shard.on(Dataset(X, of_target(y), weight, of_target(offset)))
+    loss, gradient = alone.evaluate(call, point.theta)
+    return float(loss[0]), gradient[0]
 
 
 def _sparse_rows(shard: Backend, picks: Indices) -> Matrix:

@@ -20,7 +20,7 @@ from gdfast.optimizers import LBFGS
 
 #: Problems up to this many cells × outputs run on to rounding error.
 _SMALL = 2_000_000
-_PILOT_CELLS, _PILOT_PASSES = 4_000_000, 60
+_PILOT_ROWS_A_COLUMN, _PILOT_CELLS, _PILOT_PASSES = 300, 4_000_000, 60
 
 
 def default_tol(problem: Problem) -> float:
@@ -97,11 +97,11 @@ def start_searches(
     problem: Problem, init: Array, tol: float | None, memory: int = LBFGS.memory
 ) -> Searches:
     null = null_weights(problem)
-    pilot = _pilot(problem, memory)
+    pilot = None if init.any() else _pilot(problem, memory)
     space = replace(pilot.space, problem=problem) if pilot else tame(measure(problem))
     polish = tol is None and problem.source.cells * problem.outputs <= _SMALL
     tol = tol or default_tol(problem)
-    if pilot and not init.any():
+    if pilot:
         searches = Searches(space, pilot.theta, tol, polish, memory, pilot)
         if (
             searches.value <= 2.0 * pilot.value
@@ -116,8 +116,8 @@ def start_searches(
 def _pilot(problem: Problem, memory: int) -> Searches | None:
     """Solve a sample of the rows, if that saves passes and the sample can speak for the rest."""
     source, side = problem.source, problem.source.columns + 1
-    count = min(max(200 * side, 10_000), _PILOT_CELLS // side)
-    if source.is_sparse or count < 20 * side or source.rows < 5 * count:
+    count = min(max(_PILOT_ROWS_A_COLUMN * side, 10_000), _PILOT_CELLS // side)
+    if source.is_sparse or count < 20 * side or source.rows < 4 * count:
         return None
     if isinstance(problem.loss, Squared) and costs.gram(source.rows, side) < 4.0 * costs.one_pass(
         source

@@ -31,12 +31,11 @@ def probe(search: Search, allowed_gap: float | None, is_stuck: bool) -> Asking[b
     """Whether it moved the search, which it does only for a gain that matters."""
     start, is_wild = search.position, search.space.has_wild_cells
     wanted = max(allowed_gap or search.tol * start.value, search.rounding()[1])
-    if search.can_take_newton_steps:
-        if not isinstance(search.problem.loss, Huber):
-            if is_wild or is_stuck or search.falls_short:
-                yield from _newton_steps(search, _HIDDEN_SHARE * start.value, wanted)
-        elif is_stuck or allowed_gap is None:
+    if isinstance(search.problem.loss, Huber):
+        if search.factor.is_complete and (is_stuck or allowed_gap is None):
             yield from _newton_steps(search, 0.3 * wanted, wanted)
+    elif search.can_take_newton_steps and (is_wild or is_stuck or search.falls_short):
+        yield from _newton_steps(search, _HIDDEN_SHARE * start.value, wanted)
     if is_wild:  # such a row shows by pulling on the weights much less than other rows do
         settled = search.position
         yield from _step(search, search.point._replace(ignores_idle_rows=True), wanted)

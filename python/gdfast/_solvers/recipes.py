@@ -94,6 +94,8 @@ class Recipes:
         # It is built several times over as the set settles.
         cost = 4.0 * (picking + costs.gram(source.rows, size) + 10.0 * costs.cholesky(size))
         budget = max(spent, _WORKING_SET_PASSES * self.pass_cost, _WORKING_SET_COST)
+        if 10 * source.cells < source.rows * source.columns:  # such columns are seldom correlated
+            budget = max(spent, 0.05 * budget)
         if size <= LARGEST_SIDE and cost <= budget:
             yield Recipe(Kind.WORKING_SET, source.rows, cost)
 

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from gdfast._solvers import rows
+from gdfast._solvers import costs, rows
 from gdfast._solvers.curvature import Curvature
 from gdfast._solvers.directions import Directions, Step, directions_for, dot
 from gdfast._solvers.factors import Factor
@@ -18,6 +18,8 @@ from gdfast.losses import Huber, Logistic, Softmax
 
 #: A sampled Hessian can make the gap look this many times smaller than it is.
 _SAFETY = 3.0
+#: No objective is negative, so a slope that promises this many times its value cannot last.
+_MOST_PROMISE = 100.0
 _MOST_POLISHING_STEPS, _SLOW_STEPS = 10, 40
 
 
@@ -38,7 +40,7 @@ class Search:
         self.position = Position(np.zeros(0), math.inf, np.zeros(0))
         self._polish, self._memory = polish, memory
         self.l1 = np.tile(self.space.l1, self.problem.classes) if self.problem.l1 else None
-        self.passes, self._building_cost = 0, 0.0
+        self.passes, self._stepping_cost, self._building_cost = 0, 0.0, 0.0
         self.typical_residual = math.inf
         self._directions: Directions | None = None
         self.recipe = curvature.recipes.first()
@@ -68,18 +70,21 @@ class Search:
     @property
     def spent(self) -> float:
         """The cost of all the work so far."""
-        return self.passes * self.curvature.recipes.pass_cost + self._building_cost
+        return self._stepping_cost + self._building_cost
 
     @property
     def can_take_newton_steps(self) -> bool:
         """Whether a factor built here would hold the objective's true curvature."""
         is_smooth = not (self.curvature.is_constant or self.problem.loss.is_kinked)
-        return is_smooth and self.factor.is_complete
+        return is_smooth and self._is_whole
 
     @property
     def _is_exact(self) -> bool:
-        has_all_rows = self.recipe.rows == self.problem.source.rows
-        return self.curvature.is_constant and has_all_rows and self.factor.is_complete
+        return self.curvature.is_constant and self._is_whole
+
+    @property
+    def _is_whole(self) -> bool:
+        return self.recipe.rows == self.problem.source.rows and self.factor.is_complete
 
     def inherit(self, pilot: "Search") -> None:
         """Take the preconditioner and the smoothing from a search on a sample of the rows."""
@@ -110,6 +115,7 @@ class Search:
 
     def visit(self, theta: Array) -> Asking[Position]:
         self.passes += 1
+        self._stepping_cost += self._cost_of_a_step()
         value, gradient = yield theta
         return Position(theta, value + self.l1_penalty(theta), gradient)
 
@@ -172,11 +178,14 @@ class Search:
 
             self._gaps.append(gap)
             is_quadratic = self.curvature.is_constant and self.l1 is None and not self._is_exact
+            if -length * step.slope > _MOST_PROMISE * max(start.value, noise) and not is_quadratic:
+                length = _MOST_PROMISE * max(start.value, noise) / -step.slope
             end = yield from line_search(self.visit, start, step, noise, length, is_quadratic)
             if end is None:
                 if polished or min(_SAFETY * step.gap, gap) <= max(wanted, noise):
                     return "converged"
-                if len(self._gaps) == 1 and not self._next_recipe().improves_on(self.recipe):
+                is_fresh = len(self._gaps) == 1 and not self._directions.pairs
+                if is_fresh and not self._next_recipe().improves_on(self.recipe):
                     return "stalled"
                 self._gaps = []
                 self.refresh()
@@ -242,16 +251,20 @@ class Search:
         is_brisk = len(self._gaps) <= 6 and fall <= 0.02 * self.position.value and not self.width
         return fall > 30.0 * wanted and not is_brisk
 
+    def _cost_of_a_step(self) -> float:
+        cost = self.curvature.recipes.pass_cost
+        if self.l1 is not None and self.recipe.kind >= Kind.DENSE:  # it factors the weights in use
+            cost += 5.0 * costs.cholesky(int(np.count_nonzero(self.position.theta)))
+        return cost
+
     def _next_recipe(self) -> Recipe:
-        spent = self.passes * self.curvature.recipes.pass_cost
-        return self.curvature.recipes.after(
-            self.recipe, spent, int(np.count_nonzero(self.position.theta))
-        )
+        in_use = int(np.count_nonzero(self.position.theta))
+        return self.curvature.recipes.after(self.recipe, self._stepping_cost, in_use)
 
     def _refresh_pays(self, gap: float, wanted: float) -> bool:
         if len(self._gaps) < 2:
             return False
-        recipe, pass_cost = self._next_recipe(), self.curvature.recipes.pass_cost
+        recipe, pass_cost = self._next_recipe(), self._cost_of_a_step()
         if recipe.kind == self.recipe.kind:
             fall = self._built_at_value - self.position.value
             is_whole = self.factor.is_complete or recipe.kind == Kind.WIDE

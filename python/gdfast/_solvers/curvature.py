@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import qr
 
-from gdfast._solvers import hessians, wide
+from gdfast._solvers import coupled, hessians, wide, working_set
 from gdfast._solvers.factors import ByClass, Cholesky, Factor, Hessian, Truncated
 from gdfast._solvers.recipes import Kind, Recipe, Recipes
 from gdfast._solvers.rows import Point, curved_rows
@@ -29,7 +29,7 @@ class Curvature:
     ) -> tuple[Recipe, Factor]:
         """The recipe comes back with more rows if the sample proved too small."""
         if recipe.kind == Kind.WORKING_SET:
-            return recipe, hessians.of_working_set(self.space, point, gradient, previous)
+            return recipe, working_set.hessian(self.space, point, gradient, previous)
         if self.is_constant and self._built and not recipe.improves_on(self._built[0]):
             return self._built
         factor = self._build(recipe, point)
@@ -59,8 +59,8 @@ class Curvature:
                 space, shard, self._row_products, row_weights / problem.source.total_weight
             )
         if recipe.kind == Kind.COUPLED:
-            coupled = hessians.softmax_hessian(space, point, fraction)
-            return Hessian(*coupled) if problem.l1 else Cholesky(*coupled, ridge=1e-12)
+            whole = coupled.softmax_hessian(space, point, fraction)
+            return Hessian(*whole) if problem.l1 else Cholesky(*whole, ridge=1e-12)
 
         matrices, curvatures = hessians.class_hessians(space, point, fraction)
         if problem.l1:

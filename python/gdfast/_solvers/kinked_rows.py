@@ -153,7 +153,8 @@ class _OnColumns(Program):
 
     def gradient_without_l1(self, weights: Array, row_slopes: Array) -> Array:
         gradient: Array = self._plane_gradient + 2.0 * self._l2 * weights
-        return gradient + row_slopes @ self._matrix
+        gradient += row_slopes @ self._matrix
+        return gradient
 
     def newton_without_l1(self, softness: Array, ridge: Array) -> NewtonSolve:
         has_l1, ridge = ridge.any(), ridge + 2.0 * self._l2

@@ -123,7 +123,7 @@ def _split(
 
 
 def loss_and_gap(shard: Backend, point: Point) -> Array:
-    """The weighted sums of the true loss, and of how far the smoothed slopes' lines lie below it."""
+    """The weighted sums of the true loss, and of its height above the smoothed slopes' lines."""
     gap = _smoothing_gap(*rows.scores_and_targets(shard, point), shard.data.weight, point)
     return np.array([_evaluate(shard, point, 0.0)[0], gap])
 

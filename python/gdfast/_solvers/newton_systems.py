@@ -82,8 +82,8 @@ class ByIteration:
 
         def apply(scaled: Array) -> Array:
             slopes = unit * scaled
-            product: Array = softness * slopes + matrix @ (inverse * (transposed @ slopes))
-            return unit * product
+            product: Array = unit * (softness * slopes + matrix @ (inverse * (transposed @ slopes)))
+            return product
 
         def solve(gradient: Array, targets: Array) -> tuple[Array, Array]:
             pushed = inverse * gradient

@@ -81,7 +81,7 @@ class Recipes:
             yield self._sampled(Kind.COUPLED, spent)
         if not (is_wide or (has_l1 and classes > 1)) and classes * side**2 <= LARGEST_SIDE**2:
             yield self._sampled(Kind.DENSE, spent)
-        if has_l1 and classes == 1:
+        if has_l1 and (classes == 1 or source.rows < side):
             yield from self._working_set(spent, in_use)
         if is_wide and not has_l1 and source.rows <= LARGEST_SIDE:
             yield self.on_all_rows(Kind.WIDE)
@@ -89,7 +89,8 @@ class Recipes:
 
     def _working_set(self, spent: float, in_use: int) -> Iterator[Recipe]:
         source = self._source
-        size = min(working_set.size_for(in_use, source.rows), self._side)
+        size = working_set.size_for(in_use, working_set.free_scores(self._problem))
+        size = min(size, self._problem.classes * self._side)
         picking = (12.0 if source.is_sparse else 3.0) * costs.one_pass(source)
         # It is built several times over as the set settles.
         cost = 4.0 * (picking + costs.gram(source.rows, size) + 10.0 * costs.cholesky(size))

@@ -70,7 +70,8 @@ class Finish:
             wanted = search.tol * min(value, here.typical_residual)
             return max((0.1 if plan.iterates else 1e-3) * wanted, 0.01 * here.rounding)
 
-        near = nearest_rows.gather(self._space, search.point, plan)
+        reach = here.typical_residual if search.problem.loss.scores_in_units_of_y else 1.0
+        near = nearest_rows.gather(self._space, search.point, plan, reach)
         steps = solve_rows(near, search.curvature.independent_weights(), allowed_gap)
         theta, bound = yield from self._follow(steps)
         self._lower_bound = max(self._lower_bound, bound)

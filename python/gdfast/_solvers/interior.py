@@ -29,6 +29,8 @@ class Program(ABC):
 
     #: No value that matters is lower.
     floor = -math.inf
+    #: How far each weight may have to go, which prices a gradient that is not yet zero.
+    reach = 0.0
 
     def __init__(self, row_lower: Array, row_upper: Array, l1: Array) -> None:
         self._rows, self._with_l1, self._side = len(row_lower), np.flatnonzero(l1), len(l1)
@@ -99,9 +101,10 @@ def minimise(
     weights, residuals = start, program.residuals(start)
     # Row 0 holds each residual's positive part, and how far its slope is from `upper`.
     room = np.tile(0.5 * (program.upper - program.lower), (2, 1))
-    spread = max(float(np.mean(room[0] * np.abs(residuals))), program.value(start) / room.size)
-    spread = spread or 1.0
-    parts = np.maximum(_SIDES * residuals, 0.0) + spread / room
+    # A start too close to the kinks for the way that lies ahead would jam against them.
+    ahead = program.reach * float(np.abs(program.gradient(start, program.lower + room[1])).max())
+    spread = max(_dot(room[0], np.abs(residuals)), program.value(start), ahead) / len(residuals)
+    parts = np.maximum(_SIDES * residuals, 0.0) + (spread or 1.0) / room
     best = Solution(start, room[0], math.inf, math.inf, np.zeros(len(residuals), bool))
     ratios, idle_steps = parts.sum(axis=0) / room[0], 0
     for step in range(_MOST_STEPS):
@@ -109,7 +112,7 @@ def minimise(
         gradient, value = program.gradient(weights, slopes), program.value(weights, residuals)
         products = _dot(parts, room)
         gap = max(products, _dot(np.maximum(_SIDES * residuals, 0.0), room))
-        gap += _dot(np.abs(gradient), np.abs(weights - start))
+        gap += _dot(np.abs(gradient), np.abs(weights - start) + program.reach)
         if not math.isfinite(gap):
             break
         gap = min(gap, max(value - program.floor, 0.0))

@@ -39,6 +39,8 @@ class KinkedRows(NamedTuple):
     theta: Array
     l1: Array
     l2: Array
+    #: See `Program.reach`.
+    reach: float
     #: Solve each step by conjugate gradients. For a sparse matrix, under l2 alone.
     iterates: bool
 
@@ -126,7 +128,7 @@ class _OnColumns(Program):
 
     def __init__(self, rows: KinkedRows, columns: Indices) -> None:
         super().__init__(rows.lower, rows.upper, rows.l1[columns])
-        self.columns, self._full_side = columns, len(rows.theta)
+        self.columns, self._full_side, self.reach = columns, len(rows.theta), rows.reach
         matrix = rows.matrix if len(columns) == self._full_side else rows.matrix[:, columns]
         self._is_wide = is_wide(*matrix.shape)
         keeps_zeros = self._is_wide or rows.iterates

@@ -68,7 +68,7 @@ def _cells_a_row(source: Source) -> float:
     return source.cells / source.rows + 1.0
 
 
-def gather(space: Space, point: Point, plan: Plan) -> KinkedRows:
+def gather(space: Space, point: Point, plan: Plan, reach: float) -> KinkedRows:
     source = space.problem.source
     is_wide = kinked_rows.is_wide(plan.rows, source.columns + 1)
     keeps_zeros = source.is_sparse and (is_wide or plan.iterates)
@@ -88,6 +88,7 @@ def gather(space: Space, point: Point, plan: Plan) -> KinkedRows:
         point.theta[0],
         space.l1,
         space.l2,
+        reach,
         plan.iterates,
     )
 

@@ -184,6 +184,9 @@ class Search:
             if end is None:
                 if polished or min(_SAFETY * step.gap, gap) <= max(wanted, noise):
                     return "converged"
+                if self.can_take_newton_steps and step.gap <= wanted:
+                    self.falls_short = True  # so that those steps confirm it
+                    return "converged"
                 is_fresh = len(self._gaps) == 1 and not self._directions.pairs
                 if is_fresh and not self._next_recipe().improves_on(self.recipe):
                     return "stalled"

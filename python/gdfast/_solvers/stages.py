@@ -85,7 +85,7 @@ def _settle(search: Search, allowed_gap: float | None = None) -> Asking[str]:
     for _ in range(_MOST_RESTARTS):
         if outcome == "separable":
             break
-        has_gained = yield from probe(search, allowed_gap, is_stuck=outcome == "slow")
+        has_gained = yield from probe(search, allowed_gap, is_stuck=outcome != "converged")
         if not (has_gained or outcome == "slow"):
             break
         search.refresh()

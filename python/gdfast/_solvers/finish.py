@@ -33,6 +33,8 @@ class Fit(NamedTuple):
     theta: Array
     #: The true objective.
     value: float
+    #: Without the penalty.
+    loss: float
     #: The duality gap, if the weights are the optimum of the smoothed objective.
     smoothing_gap: float
     typical_residual: float
@@ -43,7 +45,7 @@ class Finish:
     def __init__(self, search: Search) -> None:
         self._search, self._space = search, search.space
         self.first_size = residual_size(search.space, search.point)
-        self.best = self._latest = Fit(np.zeros(0), math.inf, math.inf, math.inf, 0.0)
+        self.best = self._latest = Fit(np.zeros(0), math.inf, math.inf, math.inf, math.inf, 0.0)
         self._lower_bound = 0.0
         self._plan = plan = nearest_rows.first_plan(self._space)
         self._needs_proof = search.tol <= _LOOSEST_TO_PROVE
@@ -89,6 +91,8 @@ class Finish:
     def prove(self) -> Asking[bool]:
         """Attempt with ever more rows, while that is affordable."""
         budget, self._is_exhausted = max(_PROOF_COST, self._search.spent), False
+        if self.best.loss < 0.5 * self.best.value:  # where smoothing's estimate is least sure
+            budget = max(budget, self._plan.cost if self._plan.cost < math.inf else 0.0)
         while self._needs_proof and not self._is_exhausted and self._plan.cost <= budget:
             budget -= self._plan.cost
             if self._is_proven() or (yield from self.attempt()):
@@ -120,14 +124,14 @@ class Finish:
             size = residual_size(space, point, exact_share=len(theta) / source.rows)
             typical = max(size, 1e-4 * self.first_size)
         rounding = 64.0 * EPSILON * math.sqrt(dot(theta, theta))
-        self._latest = Fit(theta, value, gap, typical, rounding)
+        self._latest = Fit(theta, value, loss, gap, typical, rounding)
         # The sum hides changes smaller than its own rounding, and the later fit is the closer one.
         if value <= (1.0 + 1e-14) * self.best.value:
             self.best = self._latest
         return self._latest
 
     def _is_proven(self) -> bool:
-        _, value, _, typical_residual, rounding = self.best
+        _, value, _, _, typical_residual, rounding = self.best
         wanted = self._search.tol * min(value, typical_residual)
         return value - self._lower_bound <= max(0.9 * wanted, rounding, 1e-14 * value)
 

@@ -48,7 +48,7 @@ class Program(ABC):
     def gradient_without_l1(self, weights: Array, row_slopes: Array) -> Array: ...
 
     @abstractmethod
-    def newton_without_l1(self, softness: Array, ridge: Array) -> NewtonSolve:
+    def newton_without_l1(self, softness: Array, ridge: Array, slack: float) -> NewtonSolve:
         """With the quadratic's Hessian added to the ridge."""
 
     def residuals(self, weights: Array) -> Array:
@@ -64,10 +64,11 @@ class Program(ABC):
         gradient[self._with_l1] += slopes[self._rows :]
         return gradient
 
-    def newton(self, softness: Array) -> NewtonSolve:
+    def newton(self, softness: Array, slack: float) -> NewtonSolve:
+        """A solve may miss each residual by about `slack`."""
         of_l1, ridge = softness[self._rows :], np.zeros(self._side)
         ridge[self._with_l1] = 1.0 / of_l1
-        solve_without_l1 = self.newton_without_l1(softness[: self._rows], ridge)
+        solve_without_l1 = self.newton_without_l1(softness[: self._rows], ridge, slack)
 
         def solve(gradient: Array, targets: Array) -> tuple[Array, Array]:
             gradient, l1_targets = gradient.copy(), targets[self._rows :]
@@ -145,8 +146,8 @@ def _step(
     program: Program, gradient: Array, residuals: Array, parts: Array, room: Array
 ) -> tuple[Array, Array, Array]:
     """Predict where the products ``parts·room`` would vanish, and correct towards the centre."""
-    stiffness = parts / room
-    solve = program.newton(stiffness[0] + stiffness[1])
+    stiffness, now = parts / room, _dot(parts, room)
+    solve = program.newton(stiffness[0] + stiffness[1], 0.3 * now / float(room.sum()))
 
     def towards(products: Array) -> tuple[Array, Array, Array, float]:
         aims = products / room
@@ -158,7 +159,6 @@ def _step(
         return move, part_change, room_change, length
 
     _, part_change, room_change, length = towards(np.zeros_like(room))
-    now = _dot(parts, room)
     then = _dot((parts + length * part_change), (room + length * room_change))
     centre = min(then / now, 1.0) ** 3 * now / room.size
     move, part_change, room_change, length = towards(centre - length * part_change * room_change)

@@ -158,10 +158,10 @@ class _OnColumns(Program):
         gradient += row_slopes @ self._matrix
         return gradient
 
-    def newton_without_l1(self, softness: Array, ridge: Array) -> NewtonSolve:
+    def newton_without_l1(self, softness: Array, ridge: Array, slack: float) -> NewtonSolve:
         has_l1, ridge = ridge.any(), ridge + 2.0 * self._l2
         if self._by_iteration:
-            return self._by_iteration(softness)
+            return self._by_iteration(softness, slack)
         if not self._is_wide:
             return by_columns(self._matrix, softness, ridge)
         kernel = kernel_of(self._matrix, ridge) if has_l1 else self._l2_kernel.copy()

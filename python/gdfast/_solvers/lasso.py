@@ -105,7 +105,7 @@ class _Model(interior.Program):
     def gradient_without_l1(self, weights: Array, row_slopes: Array) -> Array:
         return self._gradient + self._bend(weights - self._start)
 
-    def newton_without_l1(self, softness: Array, ridge: Array) -> NewtonSolve:
+    def newton_without_l1(self, softness: Array, ridge: Array, slack: float) -> NewtonSolve:
         if (root := self._root) is None:
             factor = Cholesky(self._matrix + np.diag(ridge), 1.0, ridge=1e-12)
             return lambda gradient, targets: (-factor.solve(gradient), targets)

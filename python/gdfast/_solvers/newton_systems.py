@@ -3,6 +3,7 @@
 Each finds ``dx`` and ``du`` with ``ridge·dx + Aᵀ·du = -g`` and ``A·dx - softness·du = b``.
 """
 
+import math
 from collections.abc import Callable
 from typing import TypeAlias
 
@@ -75,10 +76,11 @@ class ByIteration:
         if not ridge[-1]:  # this is as good as no ridge, and takes one more iteration
             self._inverse[-1] = 100.0 * self._diagonal.mean()
 
-    def __call__(self, softness: Array) -> NewtonSolve:
+    def __call__(self, softness: Array, slack: float) -> NewtonSolve:
         matrix, transposed, inverse = self._matrix, self._transposed, self._inverse
         unit = 1.0 / np.sqrt(self._diagonal + softness)
         latest = np.zeros(len(unit))
+        allowed_error = slack * math.sqrt(len(unit) / self._diagonal.mean())
 
         def apply(scaled: Array) -> Array:
             slopes = unit * scaled
@@ -94,7 +96,7 @@ class ByIteration:
                 -unit * (targets + matrix @ pushed),
                 latest,
                 rtol=1e-12,
-                atol=2e-4 * size,
+                atol=min(1e-3 * float(size), allowed_error),
                 maxiter=_MOST_ITERATIONS,
             )
             if has_failed:

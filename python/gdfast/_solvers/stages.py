@@ -3,6 +3,7 @@
 import math
 
 from gdfast._solvers.finish import Finish, residual_size
+from gdfast._solvers.lbfgs import descend
 from gdfast._solvers.line_search import Asking, Position
 from gdfast._solvers.probing import probe
 from gdfast._solvers.search import Search
@@ -81,7 +82,7 @@ def _sharpen_kink(search: Search, finish: Finish) -> Asking[str]:
 def _settle(search: Search, allowed_gap: float | None = None) -> Asking[str]:
     """Descend the present objective, and make sure that nothing has hidden the way on."""
     yield from search.arrive()
-    outcome = yield from search.descend(allowed_gap, may_give_up=True)
+    outcome = yield from descend(search, allowed_gap, may_give_up=True)
     for _ in range(_MOST_RESTARTS):
         if outcome == "separable":
             break
@@ -89,5 +90,7 @@ def _settle(search: Search, allowed_gap: float | None = None) -> Asking[str]:
         if not (has_gained or outcome == "slow"):
             break
         search.refresh()
-        outcome = yield from search.descend(allowed_gap, may_give_up=has_gained)
-    return (yield from search.descend(allowed_gap)) if outcome == "slow" else outcome
+        outcome = yield from descend(search, allowed_gap, may_give_up=has_gained)
+    if outcome == "slow":
+        outcome = yield from descend(search, allowed_gap, may_give_up=False)
+    return outcome

@@ -25,8 +25,8 @@ T = TypeVar("T")
 _PROOF_COST = 2e8
 #: A search with a looser `tol` only wants a start, or a scale.
 _LOOSEST_TO_PROVE = 5e-3
-#: Smoothing gives a good start in the first few passes, and mostly ends within the second number.
-_FIRST_PASSES, _USUAL_PASSES = 5, 60
+#: Smoothing finds the scale of the residuals within so many passes, and mostly ends within so many.
+_FIRST_PASSES, _USUAL_PASSES = 10, 60
 
 
 class Fit(NamedTuple):

@@ -20,7 +20,7 @@ from gdfast.optimizers import LBFGS
 
 #: Problems up to this many cells × outputs run on to rounding error.
 _SMALL = 2_000_000
-_PILOT_ROWS_A_COLUMN, _PILOT_CELLS, _PILOT_PASSES = 300, 4_000_000, 60
+_PILOT_CELLS, _PILOT_PASSES = 4_000_000, 60
 
 
 def default_tol(problem: Problem) -> float:
@@ -116,7 +116,9 @@ def start_searches(
 def _pilot(problem: Problem, memory: int) -> Searches | None:
     """Solve a sample of the rows, if that saves passes and the sample can speak for the rest."""
     source, side = problem.source, problem.source.columns + 1
-    count = min(max(_PILOT_ROWS_A_COLUMN * side, 10_000), _PILOT_CELLS // side)
+    # The larger sample saves a smooth loss one pass, and a kinked one none.
+    rows_a_column = 200 if problem.loss.is_kinked else 300
+    count = min(max(rows_a_column * side, 10_000), _PILOT_CELLS // side)
     if source.is_sparse or count < 20 * side or source.rows < 4 * count:
         return None
     if isinstance(problem.loss, Squared) and costs.gram(source.rows, side) < 4.0 * costs.one_pass(

@@ -156,3 +156,11 @@ def test_wide_softmax_recovers_from_a_first_step_that_is_far_too_long():
     assert model.stop_reason == "converged"
     lowest = exact.lowest_objective(narrow, y, SOFTMAX, l2=1.0)
     assert model.final_loss == pytest.approx(lowest, rel=1e-7)
+
+
+@pytest.mark.parametrize("seed", [4, 7, 8])
+def test_an_exact_fit_to_wide_sparse_data_runs_on_to_rounding(seed):
+    X, y = draw(SQUARED, 700, 3000, seed=seed, density=0.005)
+    model = gdfast.fit(sparse.csr_array(X), y)
+    assert model.stop_reason == "converged"
+    assert_allclose(model.predict(X), y, atol=1e-10)

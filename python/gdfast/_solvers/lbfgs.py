@@ -57,6 +57,8 @@ def descend(search: Search, allowed_gap: float | None, may_give_up: bool) -> Ask
         elif search.can_take_newton_steps and step.gap <= wanted:
             search.falls_short = True  # so that those steps confirm it
             return "converged"
+        elif search.curvature.is_constant and (yield from _has_drifted(search, noise)):
+            continue
         else:
             is_fresh = len(search.gaps) == 1 and not search.directions.pairs
             if is_fresh and not search.next_recipe().improves_on(search.recipe):
@@ -84,6 +86,13 @@ def _take(
     slope_left = 1.0 + dot(change, step.direction) / step.slope
     search.falls_short = slope_left > 0.25
     return end, 4.0 * length if slope_left > 0.999 and not has_l1 else 1.0
+
+
+def _has_drifted(search: Search, noise: float) -> Asking[bool]:
+    """A quadratic's values are extrapolated, and keep the rounding errors of far larger ones."""
+    believed = search.position.value
+    search.position = yield from search.visit(search.position.theta)
+    return abs(search.position.value - believed) > noise
 
 
 def _is_exact_fit(search: Search, falls: list[float], rounding: float, noise: float) -> bool:

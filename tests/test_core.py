@@ -1,4 +1,4 @@
-"""`gdfast._core` is private, but no call of it may crash the interpreter."""
+"""`gdfast._core` is private, but every kernel in it must be right, and no call may crash."""
 
 import gc
 
@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from scipy import sparse
 
 from gdfast import _core
 
@@ -195,3 +196,67 @@ def test_combinations_that_python_never_asks_for_run_or_are_refused(
         assert np.isnan(losses).all()
     else:
         assert np.isfinite(losses).all()
+
+
+def as_csr(cells, index_type):
+    matrix = sparse.csr_array(cells)
+    indices, starts = (array.astype(index_type) for array in (matrix.indices, matrix.indptr))
+    return matrix.data.copy(), indices, starts, cells.shape[1]
+
+
+#: Each array ends where its allocation does, so that AddressSanitizer sees a read past it.
+LAYOUTS = {
+    "rows": np.ascontiguousarray,
+    "columns": np.asfortranarray,
+    "csr32": lambda cells: as_csr(cells, np.int32),
+    "csr64": lambda cells: as_csr(cells, np.int64),
+}
+#: Rows, columns, model columns and a plan. The last two are long enough for threads to overlap.
+SHAPES = [
+    *((77, columns, k, (32, 40, 1)) for columns in [*range(1, 34), 70] for k in (1, 2, 7)),
+    *((77, 301, k, (32, 40, 1)) for k in range(1, 10)),
+    *((20_011, 19, k, (1024, 2048, 3)) for k in (1, 3)),
+]
+
+
+def assert_close(found, expected):
+    assert_allclose(found, expected, rtol=0, atol=1e-13 * max(1.0, abs(expected).max()))
+
+
+def check_passes(data, plan, rows, y, weights, rng):
+    """`rows` are the cells as the kernels should read them, and then a one."""
+    scores = rows @ weights.T
+    assert_close(data.score(plan, weights, False), scores)
+    losses, gradient = data.evaluate(plan, ("squared", 1, np.zeros((len(weights), 2))), weights)
+    assert_close(losses, ((scores - y) ** 2).sum(axis=0))
+    assert_close(gradient, 2 * (scores - y).T @ rows)
+
+    picks, row_weights = rng.permutation(len(rows)), rng.random(len(rows))
+    expected = np.sqrt(row_weights)[:, None] * rows[picks]
+    packed = np.empty((len(rows), -(-rows.shape[1] // 8) * 8))
+    data.pack(plan, picks, row_weights, packed)
+    assert_close(packed[:, : rows.shape[1]], expected)
+    assert_close(data.gram(plan, picks, row_weights), expected.T @ expected)
+    assert_close(data.gram(plan, None, None), rows.T @ rows)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("instruction_set", _core.instruction_sets())
+def test_each_build_of_a_pass_matches_plain_algebra(instruction_set, layout, dtype):
+    rng = np.random.default_rng(0)
+    for count, columns, model_columns, plan in SHAPES:
+        cells = rng.normal(size=(count, columns)).astype(dtype)
+        cells[rng.random(cells.shape) < 0.3] = 0.0
+        y, weights = rng.normal(size=(count, 1)), rng.normal(size=(model_columns, columns + 1))
+        raw = dataset(LAYOUTS[layout](cells), y, instruction_set=instruction_set)
+        check_passes(raw, plan, np.c_[cells, np.ones(count)], y, weights, rng)
+
+        shift, scale = rng.normal(size=columns), rng.uniform(0.5, 2, columns)
+        is_stored = cells != 0.0 if layout.startswith("csr") else True
+        read = (cells - shift) * scale * is_stored
+        view, rows = raw.standardised(shift, scale), np.c_[read, np.ones(count)]
+        check_passes(view, plan, rows, y, weights, rng)
+        assert_close(view.score(plan, weights, True), rows**2 @ weights.T)
+        row_weights = rng.random(count)
+        assert_close(view.column_moments(plan, row_weights), row_weights @ [read, read**2])

@@ -1,6 +1,6 @@
 """The compiled core. gdfast._backends.base documents what each method computes."""
 
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, type_check_only
 
 from numpy.typing import NDArray
 
@@ -12,7 +12,10 @@ _Sparse: TypeAlias = tuple[Table, NDArray[Any], NDArray[Any], int]
 
 def instruction_sets() -> list[str]: ...
 
-class Dataset:
+@type_check_only
+class _Pybind11Type(type): ...
+
+class Dataset(metaclass=_Pybind11Type):
     def __init__(
         self,
         instruction_set: str,

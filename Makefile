@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 CPP := $(wildcard cpp/*.?pp cpp/kernels/*.?pp src/*.?pp)
 BUILD_INPUTS := $(CPP) CMakeLists.txt pyproject.toml
 
-.PHONY: demo test test-slow lint strict-build bench
+.PHONY: demo test test-slow lint strict-build sanitize bench
 
 demo: $(VENV)/.has-sklearn
 	$(BIN)/python examples/demo.py
@@ -24,6 +24,9 @@ lint: $(VENV)/.has-dev
 
 strict-build: $(BIN)/python
 	$(BIN)/pip wheel --quiet --no-deps --wheel-dir build/wheel -Ccmake.define.GDFAST_WERROR=ON .
+
+sanitize:
+	PYTHON=$(PYTHON) .ci/sanitize
 
 # Those two variables would hold the peers to a slow BLAS kernel.
 bench: $(VENV)/.has-bench

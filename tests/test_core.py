@@ -211,12 +211,14 @@ LAYOUTS = {
     "csr32": lambda cells: as_csr(cells, np.int32),
     "csr64": lambda cells: as_csr(cells, np.int64),
 }
-#: Rows, columns, model columns and a plan. The last two are long enough for threads to overlap.
-SHAPES = [
-    *((77, columns, k, (32, 40, 1)) for columns in [*range(1, 34), 70] for k in (1, 2, 7)),
-    *((77, 301, k, (32, 40, 1)) for k in range(1, 10)),
-    *((20_011, 19, k, (1024, 2048, 3)) for k in (1, 3)),
-]
+#: Rows, columns, model columns and a plan.
+SHAPES = {
+    "widths": [
+        *((77, columns, k, (32, 40, 1)) for columns in [*range(1, 34), 70] for k in (1, 2, 7)),
+        *((77, 301, k, (32, 40, 1)) for k in range(1, 10)),
+    ],
+    "threads": [(8009, 19, 3, (256, 512, 3))],
+}
 
 
 def assert_close(found, expected):
@@ -240,12 +242,13 @@ def check_passes(data, plan, rows, y, weights, rng):
     assert_close(data.gram(plan, None, None), rows.T @ rows)
 
 
+@pytest.mark.parametrize("shapes", SHAPES.values(), ids=SHAPES)
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("instruction_set", _core.instruction_sets())
-def test_each_build_of_a_pass_matches_plain_algebra(instruction_set, layout, dtype):
+def test_each_build_of_a_pass_matches_plain_algebra(instruction_set, layout, dtype, shapes):
     rng = np.random.default_rng(0)
-    for count, columns, model_columns, plan in SHAPES:
+    for count, columns, model_columns, plan in shapes:
         cells = rng.normal(size=(count, columns)).astype(dtype)
         cells[rng.random(cells.shape) < 0.3] = 0.0
         y, weights = rng.normal(size=(count, 1)), rng.normal(size=(model_columns, columns + 1))

@@ -20,6 +20,9 @@ struct StorageStages {
     void (*pack)(const Matrix&, const Block&, const double* roots, const Panel& packed);
     // Null where rows are not contiguous.
     void (*row_steps)(const Dataset&, const Block&, const RowSteps&);
+    // Sparse only: adds each weighted cell, shifted but not scaled, to pairs[2 * column], and its
+    // weighted square to the next. Weights and the shift may be null.
+    void (*paired_moments)(const Matrix&, const Block&, const double* row_weights, double* pairs);
 };
 
 // Turns scores into derivatives in place and adds to the sums. `scratch` has three rows.

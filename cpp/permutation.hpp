@@ -1,5 +1,5 @@
 // An epoch's row order, computed for any position without storing a permutation; the twin of
-// python/gdfast/_shuffle.py, which explains it.
+// python/gdfast/_backends/shuffle.py, which explains it.
 #pragma once
 
 namespace gdfast {

@@ -3,8 +3,7 @@
 
 #include <vector>
 
-#include "team.hpp"
-#include "workspace.hpp"
+#include "shared_columns.hpp"
 
 namespace gdfast {
 
@@ -14,7 +13,7 @@ class RowSums {
     RowSums(const Context& context, Index most_rows, Index count, Index length)
         : plan_(context.plan),
           parts_(divide_up(most_rows, plan_.part_rows), count, length, Panels::undefined),
-          team_(plan_.threads, context.poll) {
+          team_(most_rows > plan_.part_rows ? plan_.threads : 1, context.poll) {
         clear(parts_[0]);
     }
 
@@ -68,6 +67,7 @@ class GradientSums {
           scores_(context.plan.threads, count, context.plan.block_rows),
           scratch_(context.plan.threads, 3, context.plan.block_rows),
           columns_(static_cast<std::size_t>(context.plan.threads * (count + spacing))),
+          shared_(context, most_rows, count),
           sums_(context, most_rows, count, loss_at + 1) {}
 
     const Panels& total() const { return sums_.total(); }
@@ -83,9 +83,9 @@ class GradientSums {
             }
             const Panel scores = scores_[worker], scratch = scratch_[worker];
             for_blocks(part, context_.plan.block_rows, [&](const Block& block, Index) {
-                storage_.score(data.X, block, weights, scores);
+                shared_.score(storage_, block, weights, scores);
                 objective_.stages.block(data, objective_.settings, block, scores, scratch, columns);
-                storage_.accumulate(data.X, block, scores, sums);
+                shared_.accumulate(storage_, block, scores, sums);
             });
             for (Index c = 0; c < weights.count; ++c) {
                 sums.values[c * sums.stride + intercept_at] = columns[c].derivative;
@@ -103,6 +103,7 @@ class GradientSums {
     StorageStages storage_;
     Panels scores_, scratch_;
     std::vector<ColumnSums> columns_;
+    SharedColumns shared_;
     RowSums sums_;
 };
 

@@ -129,8 +129,12 @@ struct RowMajor {
             if ((columns + lanes - 1) / lanes != vectors) return stages<vectors - 1>(columns);
         }
         using Products = RowProducts<Cell, reading, vectors>;
-        return {Products::template stage<Visit::first>, Products::template stage<Visit::second>,
-                nullptr, pack, row_steps<SingleRows<Cell, reading>>};
+        return {Products::template stage<Visit::first>,
+                Products::template stage<Visit::second>,
+                nullptr,
+                pack,
+                row_steps<SingleRows<Cell, reading>>,
+                nullptr};
     }
 };
 
@@ -181,7 +185,7 @@ struct ColumnMajor {
             packed.values[i * packed.stride + X.columns] = roots[i];
     }
 
-    static constexpr StorageStages stages{score, accumulate, nullptr, pack, nullptr};
+    static constexpr StorageStages stages{score, accumulate, nullptr, pack, nullptr, nullptr};
 };
 
 }  // namespace

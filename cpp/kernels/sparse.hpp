@@ -50,7 +50,11 @@ struct Sparse {
 
     GDFAST_INLINE double dot(const Block& block, Index i, const double* weights) const {
         prefetch_row(block, i);
-        const Index row = row_number(block, i), stop = row_starts[row + 1];
+        return row_dot(row_number(block, i), weights);
+    }
+
+    GDFAST_INLINE double row_dot(Index row, const double* weights) const {
+        const Index stop = row_starts[row + 1];
         double sums[4] = {};
         Index entry = row_starts[row];
         for (; entry + 4 <= stop; entry += 4) {
@@ -103,10 +107,19 @@ struct Sparse {
                       const Panel& scores) {
         const Sparse X(matrix);
         const Block block = rows;
+        // For short rows in order, asking for the next ones would take longer than the arithmetic.
+        const bool fetches =
+            block.picks ||
+            X.row_starts[block.first + block.count] - X.row_starts[block.first] >= 16 * block.count;
         for (Index c = 0; c < coef.count; ++c) {
             const double* weights = coef.values + c * coef.stride;
             double* z = scores.values + c * scores.stride;
-            for (Index i = 0; i < block.count; ++i) z[i] = X.dot(block, i, weights);
+            if (fetches && c == 0) {
+                for (Index i = 0; i < block.count; ++i) z[i] = X.dot(block, i, weights);
+            } else {
+                for (Index i = 0; i < block.count; ++i)
+                    z[i] = X.row_dot(row_number(block, i), weights);
+            }
         }
     }
 
@@ -148,8 +161,25 @@ struct Sparse {
         }
     }
 
-    static constexpr StorageStages stages{score, accumulate, accumulate_with_norm, pack,
-                                          row_steps<Sparse>};
+    static void paired_moments(const Matrix& matrix, const Block& rows, const double* row_weights,
+                               double* pairs) {
+        const Sparse X(matrix);
+        for (Index row = rows.first, end = row + rows.count; row < end; ++row) {
+            const double weight = row_weights ? row_weights[row] : 1.0;
+            for (Index entry = X.row_starts[row], stop = X.row_starts[row + 1]; entry < stop;
+                 ++entry) {
+                const Index column = X.columns[entry];
+                const double cell = X.values[entry] - (X.shift ? X.shift[column] : 0.0);
+                Pair sums;
+                __builtin_memcpy(&sums, pairs + 2 * column, sizeof sums);
+                sums += Pair{weight, weight * cell} * cell;
+                __builtin_memcpy(pairs + 2 * column, &sums, sizeof sums);
+            }
+        }
+    }
+
+    static constexpr StorageStages stages{score, accumulate,        accumulate_with_norm,
+                                          pack,  row_steps<Sparse>, paired_moments};
 };
 
 }  // namespace

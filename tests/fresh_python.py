@@ -9,7 +9,7 @@ from textwrap import dedent
 def run_python(*arguments, cwd=None, **environment):
     """What it prints. It must exit normally, and warnings are errors."""
     done = subprocess.run(
-        [sys.executable, "-W", "error", *map(str, arguments)],
+        [sys.executable, "-W", "error", "-W", "ignore:::pyparsing", *map(str, arguments)],
         capture_output=True,
         text=True,
         timeout=300,

@@ -127,7 +127,7 @@ BAD_OPTIONS = [
     ({"optimizer": "adma"}, "'momentum'.*Did you mean 'adam'"),
     ({"loss": "hubert"}, "'squared'.*Did you mean 'huber'"),
     ({"loss": lambda z, y: z - y}, "loss must be one of"),
-    ({"backend": "cuda"}, "'cpp', 'numba', 'numpy'"),
+    ({"backend": "fortran"}, "'cpp', 'numba', 'numpy'"),
     ({"on_divergence": "ignore"}, "'raise', 'return'"),
     ({"lr": 0.1}, "Use learning_rate="),
     ({"max_iter": 10}, "Use epochs="),
@@ -171,6 +171,13 @@ def test_a_setting_out_of_range_is_named(kind, name, value, others):
 def test_scikit_learns_attribute_points_to_ours():
     with pytest.raises(AttributeError, match="calls it 'coef'"):
         _ = gdfast.fit(X_A, Y_A).coef_
+
+
+def test_an_attempt_to_change_the_coefficients_leaves_them_as_they_were():
+    model = gdfast.fit([0, 1, 2, 3], [1, 3, 2, 6])
+    with pytest.raises(ValueError, match="read-only"):
+        model.coef *= 2
+    assert model.coef == pytest.approx([1.4])
 
 
 def test_one_row_given_flat_is_not_broadcast():

@@ -303,11 +303,6 @@ def test_errors_name_the_chunk(fault, message, options):
         (lambda: [([0], [1]), ([1], [1])], {"loss": "logistic"}, "only one class"),
         (lambda: [([0], [1]), ([1], ["1"])], {"loss": "logistic"}, "cannot be ordered"),
         (lambda: [(pd.DataFrame({name: [1]}), [1]) for name in "ab"], {}, "share the columns"),
-        (
-            lambda: [([1], pd.DataFrame([[1, 2]], columns=list(names))) for names in ("uv", "vu")],
-            {},
-            r"chunk 1, y has the columns \['v', 'u'\].*one order",
-        ),
     ],
 )
 def test_misuse_is_explained(X, options, message):

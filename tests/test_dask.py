@@ -156,3 +156,9 @@ def test_a_worker_killed_mid_fit_changes_nothing():
         assert killed[0] not in client.run(os.getpid).values()
     assert model.epochs_run > 2
     assert_same_weights(model, gdfast.fit(**data, loss="logistic"))
+
+
+def test_a_lazy_frames_index_is_checked_against_the_targets():
+    frame, y = pd.DataFrame({"x": np.arange(6.0)}), pd.Series(np.arange(6.0))
+    with pytest.raises(ValueError, match="different pandas indexes"):
+        gdfast.fit(frame, y).evaluate(dd.from_pandas(frame, npartitions=2), y[::-1])

@@ -194,3 +194,37 @@ def test_each_class_has_a_named_column_of_coefficients(library):
 def test_a_wide_frame_shows_its_first_names():
     frame = pd.DataFrame(_rng.normal(size=(30, 25))).add_prefix("x")
     assert "... 5 more" in repr(gdfast.fit(frame, Y))
+
+
+@both_libraries
+def test_reordered_targets_are_matched_by_name(library, tmp_path):
+    targets = {"u": Y, "v": 100 - Y**2}
+    y, swapped = library.DataFrame(targets), library.DataFrame(targets)[["v", "u"]]
+    fitted = gdfast.fit(X, y)
+    fitted.save(tmp_path / "model.npz")
+    for model in fitted, gdfast.load(tmp_path / "model.npz"):
+        assert model.evaluate(X, swapped) == pytest.approx(model.final_loss)
+        assert_allclose(model.update(X, swapped).coef, model.update(X, y).coef)
+        assert_allclose(model.resume(X, swapped).coef, model.coef)
+    validated = gdfast.fit(X, y, validation=(X, swapped))
+    assert validated.history.validation_loss[-1] == pytest.approx(fitted.final_loss)
+    assert_allclose(gdfast.fit(lambda: [(X[:9], y[:9]), (X[9:], swapped[9:])]).coef, fitted.coef)
+
+
+def test_targets_of_other_names_count_by_position():
+    model = gdfast.fit(X, pd.DataFrame({"u": Y, "v": -Y}))
+    assert model.evaluate(X, pd.DataFrame({"v": Y, "w": -Y})) == pytest.approx(model.final_loss)
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ("table.csv", "must be an array, a list or a data frame, not a str"),
+        (COLUMNS, "not a dict"),
+        ((row for row in X), "not a generator"),
+        (pl.LazyFrame(COLUMNS), r"pass X.collect\(\)"),
+    ],
+)
+def test_what_is_no_table_is_named(given, message):
+    with pytest.raises(TypeError, match=message):
+        gdfast.fit(X, Y).predict(given)

@@ -10,10 +10,11 @@ import numpy as np
 import pytest
 
 from gdfast import _backends
-from gdfast._backends.base import Dataset, Records, State
+from gdfast._backends.base import Records, State
+from gdfast._backends.dataset import Dataset
 from gdfast._problem import Problem
 from gdfast._solvers.stepper import method_for
-from gdfast._source import InMemory
+from gdfast._sources.base import InMemory
 from gdfast.losses import Squared
 from gdfast.optimizers import GD
 from samples import WIDE, draw

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import assume, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
@@ -135,8 +135,6 @@ def test_any_dtype_and_strides_give_the_same_steps(backend, data, row, seed, opt
 @pytest.mark.parametrize("backend", ["cpp", "numba"])
 @given(data=st.data(), optimizer=st.sampled_from(FIRST_ORDER), size=st.sampled_from([None, 8]))
 def test_a_self_tuned_optimizer_takes_the_reference_backends_steps(backend, data, optimizer, size):
-    # The intercept starts at its optimum, and full-batch Adam makes a full step of that rounding.
-    assume((optimizer, size) != ("adam", None))
     stored, _, y, row, options = data.draw(problems(backend, rows=AROUND_BLOCKS[6:12]))
     options |= {"loss": row.loss, "optimizer": optimizer, "batch_size": size, "epochs": 3}
     model, reference = (

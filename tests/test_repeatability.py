@@ -13,7 +13,8 @@ from samples import WIDE, assert_same_run, dense_and_sparse, draw, draw_raw, eve
 
 @every_layout
 @pytest.mark.parametrize(("name", "batch_size"), [("logistic", None), ("softmax", 9000)])
-def test_threads_change_no_bit(backend, store, name, batch_size):
+def test_threads_change_no_bit(backend, store, name, batch_size, monkeypatch):
+    monkeypatch.setattr(plan, "allowed_cpus", lambda: 64)
     row = LOSSES[name]
     X, y = draw(row, 20_011, 3 * WIDE, density=0.3)
     options = {"learning_rate": 0.1, "epochs": 2, "batch_size": batch_size, "l2": 0.01}

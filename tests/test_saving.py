@@ -21,7 +21,7 @@ MANUAL = Path(__file__).parents[1] / "docs" / "saving.md"
 
 X = np.sin(np.arange(120.0) ** 2).reshape(40, 3)
 Y = X @ [1.0, -2.0, 0.5] + np.cos(np.arange(40.0))
-FRAME = pd.DataFrame(X, columns=["a", "größe", 'c "\n'])
+FRAME = pd.DataFrame(np.asfortranarray(X), columns=["a", "größe", 'c "\n'])
 LABELS = np.array(["low", "mid", "top"])[np.digitize(Y, [-1, 1])]
 ADAM = {"optimizer": "adam", "learning_rate": 0.05, "batch_size": 7, "seed": 5}
 #: How the version 1 file was trained, for three epochs.

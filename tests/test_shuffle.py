@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse, stats
 
 import gdfast
-from gdfast._shuffle import shuffled_rows
+from gdfast._backends.shuffle import shuffled_rows
 
 
 def order(rows, seed=0, epoch=0):

@@ -201,7 +201,8 @@ def test_ctrl_c_carries_the_model_so_far(mode):
 
 
 @pytest.mark.parametrize(
-    ("during", "epochs"), [("gdfast._train.Descent", 0), ("gdfast._train.has_diverged", 7)]
+    ("during", "epochs"),
+    [("gdfast._training.train.Descent", 0), ("gdfast._training.train.has_diverged", 7)],
 )
 def test_ctrl_c_before_the_first_epoch_or_after_the_last_loses_nothing(monkeypatch, during, epochs):
     monkeypatch.setattr(during, lambda *_: signal.raise_signal(signal.SIGINT))

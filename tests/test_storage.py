@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import gdfast
+from loss_table import LOSSES
 from samples import STORAGES, WIDE, X_A, Y_A, assert_same_run, draw, line, read_only
 
 FORMATS = ["csr", "csc", "coo", "bsr", "dia", "dok", "lil"]
@@ -178,3 +179,22 @@ def test_cells_past_32_bit_offsets_are_read(backend, tmp_path, order):
     tracemalloc.stop()
     assert_allclose(model.coef, [0.0] * 31 + [25 / 14], atol=1e-6)
     assert peak < X.nbytes / 4
+
+
+@pytest.mark.parametrize("name", ["squared", "logistic", "softmax"])
+def test_very_sparse_rows_have_the_curvature_of_their_dense_copy(backend, name):
+    X, y = draw(LOSSES[name], 3_000, 120, density=0.02)
+    X[:, 0] = 1e4 + np.cos(np.arange(len(y)))
+    options = {"loss": name, "l2": 1e-4, "sample_weight": 1.0 + np.arange(len(y)) % 3}
+    model = gdfast.fit(sparse.csr_array(X), y, backend=backend, **options)
+    dense = gdfast.fit(X, y, **options)
+    assert model.final_loss == pytest.approx(dense.final_loss, rel=1e-10)
+    assert model.epochs_run <= dense.epochs_run + 2
+
+
+@pytest.mark.parametrize("shape", [(70, 40_000), (9_000, 300), (800_000, 3)])
+def test_a_column_major_copy_for_shuffling_has_every_cell(shape):
+    X = np.asfortranarray(np.random.default_rng(0).random(shape, np.float32))
+    run = {"learning_rate": 1e-6, "epochs": 1, "batch_size": 32, "threads": 2}
+    by_columns, by_rows = (gdfast.fit(each, X[:, 0], **run) for each in (X, X.copy()))
+    assert (by_columns.coef == by_rows.coef).all()

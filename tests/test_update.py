@@ -227,3 +227,10 @@ def test_days_of_text_messages_are_not_forgotten(shared_data):
         model = model.update(X[day], y[day])
         peer.partial_fit(X[day], y[day])
     assert np.mean(model.predict(X[4500:]) == y[4500:]) > peer.score(X[4500:], y[4500:]) - 0.01
+
+
+@pytest.mark.parametrize("hold", [list, iter, lambda chunks: lambda: chunks])
+def test_chunks_are_refused_however_they_are_held(hold):
+    chunk = np.arange(4.0), np.arange(4.0)
+    with pytest.raises(TypeError, match=r"for chunks, call update\(X, y\) on each"):
+        gdfast.fit(*chunk).update(hold([chunk]))

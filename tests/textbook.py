@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from gdfast._shuffle import shuffled_rows
+from gdfast._backends.shuffle import shuffled_rows
 from loss_table import SQUARED
 
 

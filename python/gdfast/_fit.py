@@ -11,8 +11,8 @@ from gdfast._model import Model
 from gdfast._problem import Problem
 from gdfast._setup import pose
 from gdfast._stop import Stop
-from gdfast._train import settle_loss, train, unstarted
 from gdfast._training.driver import Ending
+from gdfast._training.train import settle_loss, train, unstarted
 from gdfast.losses import Loss
 from gdfast.optimizers import Optimizer
 from gdfast.schedules import LearningRate

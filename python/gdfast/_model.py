@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gdfast import _backends
-from gdfast._backends.base import Backend, Dataset
+from gdfast._backends.base import Backend
+from gdfast._backends.dataset import Dataset
 from gdfast._backends.threads import choose_threads
 from gdfast._history import History
 from gdfast._inputs import data, frames
@@ -17,12 +18,12 @@ from gdfast._inputs.data import Schema
 from gdfast._inputs.labels import Labels
 from gdfast._inputs.options import Settings, read_controls
 from gdfast._problem import Problem
-from gdfast._seen import Seen, Updates
-from gdfast._source import InMemory
+from gdfast._sources.base import InMemory
 from gdfast._stop import Stop
 from gdfast._summary import summarise
 from gdfast._training.driver import Ending
 from gdfast._types import Array
+from gdfast._updating.seen import Seen, Updates
 from gdfast.losses import Hinge, Loss
 
 #: On fewer cells, counting the CPUs would cost as much as the work.
@@ -174,7 +175,9 @@ class Model:
         controls = read_controls(epochs, stop, on_divergence, validation, callback, progress)
         return resume(self, X, y, sample_weight, offset, controls)
 
-    def update(self, X: Any, y: Any, *, sample_weight: Any = None, offset: Any = None) -> "Model":
+    def update(
+        self, X: Any, y: Any = None, *, sample_weight: Any = None, offset: Any = None
+    ) -> "Model":
         """A new model: one pass of small steps over new rows, which keeps what was learned.
 
         A model trained in batches at a given rate goes on with that optimizer and rate. For any
@@ -207,6 +210,7 @@ class Model:
         save(self, path)
 
     def _scores(self, X: Any, offset: Any) -> Array:
+        X, offset = data.computed(X), data.computed(offset)
         frames.check_same_index(X=X, offset=offset)
         matrix = data.read_features(self._schema, X)
         offsets = data.read_offset(self._schema, offset, matrix.shape[0])
@@ -223,6 +227,7 @@ class Model:
         return _backends.choose(self._settings.backend)(dataset, threads)
 
     def _for_user(self, by_output: Array) -> Any:
+        by_output.flags.writeable = False  # or ``model.coef *= 2`` would fail, yet take effect
         return by_output[0] if self._schema.is_flat else by_output
 
     def __getstate__(self) -> dict[str, Any]:

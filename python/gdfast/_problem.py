@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from gdfast._backends.base import Backend, LossCall
-from gdfast._source import Source
+from gdfast._sources.base import Source
 from gdfast._types import Array
 from gdfast.losses import Loss, Softmax
 
@@ -39,6 +39,11 @@ class Problem:
 
     def zeros(self) -> Array:
         return np.zeros((self.outputs, self.source.columns + 1))
+
+    def by_target(self, by_output: Array) -> Array:
+        """Adds up each target's outputs, which lie along the last axis."""
+        sums: Array = by_output.reshape(*by_output.shape[:-1], self.targets, self.classes).sum(-1)
+        return sums
 
     def call(self, model_columns: int) -> LossCall:
         """The true loss, with no smoothing."""

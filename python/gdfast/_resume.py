@@ -14,7 +14,7 @@ from gdfast._model import Model
 from gdfast._problem import Problem
 from gdfast._saving.schedules import require_schedule
 from gdfast._setup import pose
-from gdfast._train import train
+from gdfast._training.train import train
 from gdfast._types import EPSILON
 from gdfast.losses import Huber, Poisson, Squared
 
@@ -43,7 +43,7 @@ def resume(
     require_schedule(settings.learning_rate)
     problem, given = pose(
         frames.match_columns(X, schema.feature_names),
-        y,
+        frames.reordered(y, schema.target_names),
         loss=settings.loss,
         l1=settings.l1,
         l2=settings.l2,

@@ -10,7 +10,7 @@ from gdfast._inputs.data import Schema, choose_loss, is_dask, read_training
 from gdfast._inputs.labels import Labels
 from gdfast._inputs.scalars import check_flag, check_number
 from gdfast._problem import Problem
-from gdfast._source import InMemory, Source
+from gdfast._sources.base import InMemory, Source
 
 if TYPE_CHECKING:
     from gdfast._sources.sharded import Sharded

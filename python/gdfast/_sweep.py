@@ -14,8 +14,8 @@ from gdfast._inputs.scalars import check_number
 from gdfast._model import Model
 from gdfast._setup import MOST_WEIGHTS
 from gdfast._stop import Stop
-from gdfast._train import Training
-from gdfast._verdict import divergence_message, warn_if_short
+from gdfast._training.train import Training
+from gdfast._training.verdict import divergence_message, warn_if_short
 from gdfast.losses import Loss
 from gdfast.optimizers import Optimizer
 

@@ -4,45 +4,21 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from gdfast._inputs.sparse import row_range
-from gdfast._types import Array, Indices, Matrix, Table
+from gdfast._backends.dataset import Dataset, row_major
+from gdfast._inputs.sparse import csr_view
+from gdfast._types import Array, Indices, Matrix
 from gdfast.losses import Loss
 from gdfast.optimizers import Optimizer
 
 #: A block of packed rows has this many cells, and at least this many rows to keep BLAS busy.
 _PACKED_CELLS, _PACKED_ROWS = 1 << 18, 1024
 _MIRRORED = 64
-
-
-class Dataset(NamedTuple):
-    """Checked arrays. Model column ``c`` reads column ``c % columns`` of y and of the offset."""
-
-    X: Matrix
-    y: Table | None = None
-    weight: Array | None = None
-    offset: Table | None = None
-
-    @property
-    def layout(self) -> str:
-        X = self.X
-        if not isinstance(X, np.ndarray):
-            return "sparse"
-        return "rows" if X.strides[1] == X.itemsize or X.shape[1] == 1 else "columns"
-
-    def take(self, rows: slice | Indices) -> "Dataset":
-        """A slice shares memory; a list of rows is a copy."""
-        if isinstance(rows, slice):
-            X = row_range(self.X, rows.start, rows.stop)
-        elif self.layout == "columns" and self.X.flags.f_contiguous:
-            X = np.ascontiguousarray(self.X.T.take(rows, axis=1).T)  # reads each column once
-        else:
-            X = self.X[rows]
-        tables: list[Any] = [None if table is None else table[rows] for table in self[1:]]
-        return Dataset(X, *tables)
+#: Columns for each stored cell of a row, from which a sparse product beats a dense one.
+SPARSER = 20
 
 
 class Extent(NamedTuple):
@@ -178,6 +154,10 @@ class Backend(ABC):
         X.sum_duplicates()
         return self.on(self.data._replace(X=X))
 
+    def by_rows(self) -> Self:
+        """On a row-major copy of X."""
+        return self.on(self.data._replace(X=row_major(self.data.X, self.threads)))
+
     def pieces(self, most_rows: int) -> Iterator[Self]:
         if self.rows <= most_rows:
             yield self
@@ -200,6 +180,8 @@ class Backend(ABC):
         """The weighted sum of ``(row, 1)ᵀ (row, 1)``."""
         from scipy.linalg.blas import dsyrk
 
+        if self.has_few_pairs:
+            return self._sparse_gram(picks, row_weights)
         upper = np.zeros((self.columns + 1, self.columns + 1), order="F")
         for block in self.packed_blocks(picks, row_weights):
             upper = dsyrk(1.0, block.T, beta=1.0, c=upper, overwrite_c=True)
@@ -209,6 +191,30 @@ class Backend(ABC):
             gram[start:stop, stop:] = gram[stop:, start:stop].T
             gram[start:stop, start:stop] += np.tril(gram[start:stop, start:stop], -1).T
         return gram
+
+    @property
+    def has_few_pairs(self) -> bool:
+        return self.layout == "sparse" and self.columns >= SPARSER * self.extent.cells_a_row
+
+    def _sparse_gram(self, picks: Indices | None, row_weights: Array | None) -> Array:
+        X = self.read(self.data.X if picks is None else self.data.X[picks])
+        weight = np.ones(X.shape[0]) if row_weights is None else row_weights
+        by_columns = X.T.tocsr()
+        by_columns.data *= weight[by_columns.indices]
+        gram = np.empty((self.columns + 1, self.columns + 1))
+        gram[:-1, :-1] = (by_columns @ X).toarray()
+        gram[-1, :-1] = gram[:-1, -1] = by_columns.sum(axis=1)
+        gram[-1, -1] = weight.sum()
+        return gram
+
+    def read(self, X: Matrix) -> Matrix:
+        """Some of the rows, standardised and in float64."""
+        if self.shift is None or self.scale is None:
+            return X.astype(np.float64, copy=False)
+        if self.layout != "sparse":
+            return (X - self.shift) * self.scale
+        values = (X.data - self.shift[X.indices]) * self.scale[X.indices]
+        return csr_view(values, X.indices, X.indptr, self.columns)
 
     @abstractmethod
     def evaluate(self, loss: LossCall, weights: Array) -> tuple[Array, Array]:

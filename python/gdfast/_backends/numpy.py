@@ -5,13 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from gdfast._backends.base import Backend, Dataset, LossCall, Method, Records, State
-from gdfast._elementary import soft_threshold
-from gdfast._inputs.sparse import csr_view
-from gdfast._shuffle import shuffled_rows
-from gdfast._types import Array, Indices, Matrix, Table
+from gdfast._backends.base import Backend, LossCall, Method, Records, State
+from gdfast._backends.dataset import Dataset
+from gdfast._backends.shuffle import shuffled_rows
+from gdfast._backends.step import update
+from gdfast._types import Array, Indices, Table
 from gdfast.losses import Softmax
-from gdfast.optimizers import Constants
 
 #: Blocks bound the memory that widening and standardising take.
 _BLOCK_CELLS = 1 << 19
@@ -99,7 +98,7 @@ class NumpyBackend(Backend):
 
     @np.errstate(all="ignore")
     def pack(self, picks: Indices, row_weights: Array | None) -> Array:
-        X = self._read(self.data.X[picks])
+        X = self.read(self.data.X[picks])
         packed = np.ones((len(picks), self.columns + 1))
         packed[:, :-1] = X.toarray() if self.layout == "sparse" else X
         if row_weights is not None:
@@ -112,37 +111,7 @@ class NumpyBackend(Backend):
         for start in range(0, count, size):
             rows = slice(start, min(start + size, count))
             block = data if count <= size else data.take(rows)
-            yield rows, Dataset(self._read(block.X), *block[1:])
-
-    def _read(self, X: Matrix) -> Matrix:
-        if self.shift is None or self.scale is None:
-            return X.astype(np.float64, copy=False)
-        if self.layout != "sparse":
-            return (X - self.shift) * self.scale
-        values = (X.data - self.shift[X.indices]) * self.scale[X.indices]
-        return csr_view(values, X.indices, X.indptr, self.columns)
-
-
-def update(method: Method, rate: float, gradient: Array, state: State) -> Array | float:
-    """One step of the rule, in place. Returns the penalty before it, for each model column."""
-    weights, coef = state.weights, state.weights[:, :-1]
-    factor, first_decay, second_decay, epsilon = method.rule_settings.T[:, :, None]
-    decays, mass = method.rule_settings[:, 1:3], state.carry[:, 3:]
-    mass[:] = decays * mass + (1.0 - decays)
-    constants = Constants(first_decay, second_decay, epsilon, 1.0 / mass[:, :1], 1.0 / mass[:, 1:])
-    penalty: Array | float = 0.0
-    if method.penalties is not None:
-        l1, l2 = method.penalties
-        penalty = (l1 * abs(coef) + l2 * coef * coef).sum(axis=1)
-        gradient[:, :-1] += 2.0 * l2 * coef
-    direction, gain, state.moments[0], state.moments[1] = method.rule.move(
-        gradient, state.moments[0], state.moments[1], constants
-    )
-    weights -= rate * factor * direction
-    if method.penalties is not None:
-        gain = np.broadcast_to(gain, weights.shape)[:, :-1]
-        coef[:] = soft_threshold(coef, rate * factor * l1 * gain)
-    return penalty
+            yield rows, Dataset(self.read(block.X), *block[1:])
 
 
 def _for_each_column(table: Table, z: Array) -> Array:

@@ -8,6 +8,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from gdfast._backends.base import Backend, Extent, Method
+from gdfast._backends.threads import allowed_cpus
 from gdfast.optimizers import GD
 
 #: Rows of weights and scores are padded to whole vectors of the widest kind.
@@ -15,7 +16,7 @@ PADDING = 8
 #: Row numbers that must follow a block's own, for prefetching.
 LOOKAHEAD = 64
 
-_MOST_PARTS = 256
+_MOST_PARTS, _SLICE_COLUMNS = 256, 1024
 #: Cells that pay for handing a part to a thread that is waiting, and for starting one.
 _PART_CELLS, _THREAD_CELLS = 10_000, 250_000
 #: Scattered rows of data larger than the cache cost several times as much, so fewer pay.
@@ -53,6 +54,15 @@ def plan_pass(
     if shuffled and extent.layout == "rows" and is_from_memory and rows <= 256:
         least_rows = max(rows // 2, _SCATTERED_PART_CELLS // work)
     return _split(extent, rows, block_rows, least_rows, work * steps)
+
+
+def sharing_columns(plan: Plan, extent: Extent, batch_size: int = 0, steps: int = 1) -> Plan:
+    """The rows as one part, if C++ should share out the columns: see cpp/shared_columns.hpp."""
+    rows = batch_size or extent.rows
+    if extent.layout != "columns" or extent.columns < max(2 * _SLICE_COLUMNS, rows):
+        return plan
+    threads = _threads(extent, extent.columns // _SLICE_COLUMNS, rows * extent.columns * steps)
+    return Plan(plan.block_rows, padded(rows), threads)
 
 
 @lru_cache(maxsize=64)
@@ -98,5 +108,10 @@ def _block_rows(extent: Extent, model_columns: int, shuffled: bool) -> int:
 def _split(extent: Extent, rows: int, block_rows: int, least_rows: int, work_a_row: int) -> Plan:
     parts = max(1, min(rows // max(least_rows, PADDING), _MOST_PARTS))
     parts = 1 << (parts.bit_length() - 1)  # a power of two shares out evenly
-    threads = max(1, min(extent.threads, parts, rows * work_a_row // _THREAD_CELLS))
-    return Plan(block_rows, padded(-(-rows // parts)), threads)
+    return Plan(block_rows, padded(-(-rows // parts)), _threads(extent, parts, rows * work_a_row))
+
+
+def _threads(extent: Extent, parts: int, work: int) -> int:
+    wanted = min(extent.threads, parts, work // _THREAD_CELLS)
+    # A thread that lost its CPU while it held a part would keep all the others waiting.
+    return min(wanted, allowed_cpus()) if wanted > 1 else 1

@@ -15,10 +15,14 @@ def choose_threads(threads: object) -> int:
     """By default the least of the CPU affinity, the cgroup's quota and ``OMP_NUM_THREADS``."""
     if threads is not None:
         return check_count("threads", threads, at_most=MOST_THREADS)
-    affinity = getattr(os, "sched_getaffinity", None)
-    cores = min(len(affinity(0)) if affinity else os.cpu_count() or 1, cgroup_quota())
+    cores = min(allowed_cpus(), cgroup_quota())
     requested = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     return min(cores, int(requested) or cores) if requested.isdecimal() else cores
+
+
+def allowed_cpus() -> int:
+    affinity = getattr(os, "sched_getaffinity", None)
+    return len(affinity(0)) if affinity else os.cpu_count() or 1
 
 
 @cache

@@ -16,12 +16,18 @@ def as_array(name: str, values: Any) -> NDArray[Any]:
     """An array of whatever the values are, with no masked cell."""
     if values is None:
         raise TypeError(f"{name} is None; it must be an array, a list or a data frame")
+    if hasattr(type(values), "collect"):
+        raise TypeError(f"{name} is a query that has not been run; pass {name}.collect()")
     if sparse.is_sparse(values):
         raise TypeError(f"{name} cannot be sparse; pass {name}.toarray()")
     try:
         array = np.asarray(values)
     except ValueError as error:
         raise ValueError(f"{name} must have rows of equal length: {error}") from error
+    if array.ndim == 0 and array.dtype.kind in "OUS" and not isinstance(values, Number):
+        raise TypeError(
+            f"{name} must be an array, a list or a data frame, not a {type(values).__name__}"
+        )
     if array.dtype.kind in "US" and isinstance(values, Sequence):
         array = np.asarray(values, dtype=object)  # one text cell has turned the rest into text
     if hasattr(values, "filled") and np.ma.is_masked(values):

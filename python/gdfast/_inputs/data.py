@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gdfast._backends.base import Dataset
+from gdfast._backends.dataset import Dataset
 from gdfast._inputs import frames, labels
 from gdfast._inputs.arrays import as_matrix, as_numbers, as_table, check_rows
 from gdfast._inputs.cells import Names, place, require_finite
@@ -27,6 +27,8 @@ class Schema(NamedTuple):
     #: One output, which users see without an axis of its own.
     is_flat: bool
     has_offset: bool
+    #: If y was a frame.
+    target_names: Names = None
 
 
 def read_training(
@@ -46,6 +48,7 @@ def read_training(
     else:
         table = read_quantities(y, rows, chosen)
         schema, _ = settle_schema(columns, names, None, table.shape[1:], offset is not None, chosen)
+        schema = schema._replace(target_names=frames.column_names(y))
         targets = table.reshape(rows, -1)
     return _assemble(matrix, targets, sample_weight, offset, schema), schema, chosen
 
@@ -73,8 +76,9 @@ def read_like(
     schema: Schema, loss: Loss, X: Any, y: Any, sample_weight: Any = None, offset: Any = None
 ) -> Dataset:
     """More rows for a model that is already trained."""
+    X, y, sample_weight, offset = map(computed, (X, y, sample_weight, offset))
     frames.check_same_index(X=X, y=y, sample_weight=sample_weight, offset=offset)
-    matrix = read_features(schema, X)
+    matrix, y = read_features(schema, X), frames.reordered(y, schema.target_names)
     if schema.classes is not None:
         targets = labels.encode(labels.as_labels(y, matrix.shape[0]), schema.classes)
     else:
@@ -90,9 +94,12 @@ def is_dask(values: object) -> bool:
     return hasattr(type(values), "__dask_graph__")
 
 
+def computed(values: Any) -> Any:
+    """NumPy's own conversion of a Dask frame would lose its names and its index."""
+    return values.compute() if type(values) is not np.ndarray and is_dask(values) else values
+
+
 def read_features(schema: Schema, X: Any) -> Matrix:
-    if type(X) is not np.ndarray and is_dask(X):  # NumPy's own conversion would lose the names
-        X = X.compute()
     matrix = as_matrix(frames.match_columns(X, schema.feature_names))
     if matrix.shape[1] != schema.columns:
         hint = ". A 1-D X is one feature; for one row, pass [row]" if matrix.shape[1] == 1 else ""

@@ -16,9 +16,9 @@ from gdfast._minimize.search import SearchRun
 from gdfast._minimize.steps import GivenRate, OwnRate
 from gdfast._minimize.verdict import conclude
 from gdfast._stop import Stop
-from gdfast._train import unstarted
 from gdfast._training.driver import Ending, Steering, drive
 from gdfast._training.run import Run
+from gdfast._training.train import unstarted
 from gdfast.optimizers import LBFGS, Optimizer
 from gdfast.schedules import LearningRate
 

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from gdfast._minimize.function import Function
-from gdfast._solvers.directions import dot
 from gdfast._solvers.line_search import Position
+from gdfast._solvers.products import dot
 from gdfast._types import Array
 
 _POWER_STEPS = 8

@@ -13,9 +13,10 @@ from gdfast._minimize.probes import (
     reach,
     require_downhill,
 )
-from gdfast._solvers.directions import Directions, Step, dot
+from gdfast._solvers.directions import Directions, Step
 from gdfast._solvers.factors import Factor
 from gdfast._solvers.line_search import Asking, Position, line_search
+from gdfast._solvers.products import dot
 from gdfast._training.run import Epochs, Final, Run, Wanted, one_epoch
 from gdfast._types import Array
 from gdfast.optimizers import LBFGS

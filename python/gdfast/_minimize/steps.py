@@ -11,11 +11,11 @@ from dataclasses import replace
 import numpy as np
 
 from gdfast._backends.base import LossCall, Method, State
-from gdfast._backends.numpy import update
+from gdfast._backends.shuffle import shuffled_rows
+from gdfast._backends.step import update
 from gdfast._minimize.function import Function
 from gdfast._minimize.probes import largest_curvature, norm, reach
 from gdfast._minimize.search import judge
-from gdfast._shuffle import shuffled_rows
 from gdfast._solvers.descent import next_check
 from gdfast._solvers.line_search import Position
 from gdfast._training.run import NO_EPOCHS, Epochs, Final, Run, Wanted, one_epoch

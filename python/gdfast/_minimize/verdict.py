@@ -13,7 +13,14 @@ from gdfast._minimize.probes import gradient_misleads, largest_curvature
 from gdfast._minimize.result import Result
 from gdfast._solvers.line_search import Position
 from gdfast._training.driver import Ending
-from gdfast._verdict import BLOW_UP, adaptive_advice, blow_up, highest_rate, is_rising, stable_limit
+from gdfast._training.verdict import (
+    BLOW_UP,
+    adaptive_advice,
+    blow_up,
+    highest_rate,
+    is_rising,
+    stable_limit,
+)
 from gdfast.optimizers import GD, Optimizer
 from gdfast.schedules import LearningRate
 

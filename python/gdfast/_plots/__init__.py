@@ -10,7 +10,7 @@ from gdfast._inputs.scalars import check_choice
 from gdfast._plots.curves import draw_losses, draw_sweep
 from gdfast._plots.paths import draw_path
 from gdfast._problem import Problem
-from gdfast._source import InMemory, spread_rows
+from gdfast._sources.base import InMemory, spread_rows
 from gdfast._training.driver import Ending
 from gdfast._training.validation import objectives, read_rows
 from gdfast._types import Array

@@ -8,16 +8,17 @@ import numpy as np
 
 from gdfast import _backends, losses, optimizers
 from gdfast._backends.base import State
+from gdfast._inputs.cells import Names
 from gdfast._inputs.data import Schema
 from gdfast._inputs.options import Settings, read_method, read_order
 from gdfast._inputs.scalars import check_choice, check_count, check_flag, check_number
 from gdfast._model import Model
 from gdfast._saving import archive, schedules
 from gdfast._saving.archive import Arrays
-from gdfast._seen import Seen, Updates
 from gdfast._training.driver import Ending
 from gdfast._training.run import Final
 from gdfast._types import Array
+from gdfast._updating.seen import Seen, Updates
 from gdfast.schedules import LearningRate
 
 _LARGEST_INTEGER = 2**63 - 1
@@ -114,9 +115,9 @@ def _schema(header: dict[str, Any], arrays: Arrays, loss: losses.Loss) -> Schema
     if arrays["coef"].ndim != 2 or not arrays["coef"].size:
         raise ValueError(f"coef has the shape {arrays['coef'].shape}")
     outputs, columns = arrays["coef"].shape
-    names, is_flat = header["feature_names"], check_flag("flat", header["flat"])
-    if names is not None and len(names := tuple(map(str, names))) != columns:
-        raise ValueError(f"it has {len(names)} feature_names for {columns} columns")
+    names = _names("feature_names", header["feature_names"], columns)
+    target_names = _names("target_names", header.get("target_names"), outputs)
+    is_flat = check_flag("flat", header["flat"])
     classes = arrays["classes"] if loss.is_classifier else None
     is_softmax = isinstance(loss, losses.Softmax)
     if (
@@ -126,7 +127,13 @@ def _schema(header: dict[str, Any], arrays: Arrays, loss: losses.Loss) -> Schema
     ):
         raise ValueError(f"its loss and classes do not agree with its {outputs} outputs")
     has_offset = check_flag("has_offset", header["has_offset"])
-    return Schema(columns, names, classes, outputs, is_flat, has_offset)
+    return Schema(columns, names, classes, outputs, is_flat, has_offset, target_names)
+
+
+def _names(key: str, names: Any, columns: int) -> Names:
+    if names is not None and len(names) != columns:
+        raise ValueError(f"it has {len(names)} {key} for {columns} columns")
+    return None if names is None else tuple(map(str, names))
 
 
 def _state(arrays: Arrays, steps: int, shape: tuple[int, ...]) -> State:

@@ -35,6 +35,8 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
         "kept_best": model._ending.last is not None,
         "updates": updates.number if updates else 0,
     }
+    if schema.target_names:
+        header["target_names"] = schema.target_names
     arrays = {
         "coef": weights[:, :-1],
         "intercept": weights[:, -1],

@@ -11,13 +11,13 @@ from dataclasses import replace
 import numpy as np
 from scipy.linalg import lstsq, pinv, qr
 
-from gdfast._backends.base import Dataset
+from gdfast._backends.dataset import Dataset
 from gdfast._problem import Problem
 from gdfast._solvers import hessians
 from gdfast._solvers.factors import RANK_CUT
 from gdfast._solvers.space import measure
 from gdfast._solvers.start import null_weights, point_of
-from gdfast._source import InMemory
+from gdfast._sources.base import InMemory
 
 
 def compress(problem: Problem) -> Problem | None:

@@ -1,8 +1,8 @@
 """Rough costs in nanoseconds. They come from shapes, never from a clock, so that runs repeat."""
 
-from gdfast._backends.base import Method
+from gdfast._backends.base import SPARSER, Method
 from gdfast._problem import Problem
-from gdfast._source import Source
+from gdfast._sources.base import Source
 from gdfast.losses import Squared
 
 #: The largest side of a matrix to factor: 128 MB.
@@ -14,8 +14,21 @@ def one_pass(source: Source, outputs: int = 1) -> float:
     return source.cells * a_cell + source.rows * outputs
 
 
+def row_by_row(source: Source, outputs: int = 1) -> float:
+    """A few array operations on a number for each row."""
+    return 15.0 * source.rows * outputs
+
+
 def gram(rows: int, side: int) -> float:
     return rows * side * (0.5 + 0.013 * side)
+
+
+def gram_of_data(source: Source, rows: int, side: int) -> float:
+    """A `side` other than that of its rows makes them dense."""
+    cells_a_row = source.cells / source.rows
+    if source.is_sparse and side == source.columns + 1 and side > SPARSER * cells_a_row:
+        return rows * (50.0 + cells_a_row * (25.0 + 4.0 * cells_a_row)) + 10.0 * side * side + 3e5
+    return gram(rows, side)
 
 
 def cholesky(side: int) -> float:
@@ -30,7 +43,12 @@ def epoch_to_compress_at(problem: Problem, method: Method, epochs: int | None) -
     if side > LARGEST_SIDE or source.cells < 8 * side * side:
         return None
     an_epoch = one_pass(source, len(method.rule_settings)) + source.pass_overhead
-    cost = gram(source.rows, side) + 3.0 * cholesky(side) + 4.0 * one_pass(source) + 2e6
+    cost = (
+        gram_of_data(source, source.rows, side)
+        + 3.0 * cholesky(side)
+        + 4.0 * one_pass(source)
+        + 2e6
+    )
     cost += 7.0 * source.pass_overhead
     break_even = int(2.0 * cost / an_epoch) + 1
     return break_even if epochs is None else 0 if epochs >= break_even else None

@@ -66,7 +66,7 @@ class Descent(FirstOrder):
         assert self._judge is not None
         objectives = self._problem.objective(self.state.weights).reshape(len(self.outcomes), -1)
         for model, objective in enumerate(objectives):
-            verdict = self._judge.verdict(objective)
+            verdict = self._judge.verdict(self._problem.by_target(objective))
             if verdict != "separable" or self._judge.separates(self.final(model).weights):
                 self.outcomes[model] = verdict
 

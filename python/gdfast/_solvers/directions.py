@@ -9,6 +9,7 @@ import numpy as np
 from gdfast._problem import least_subgradient
 from gdfast._solvers.factors import Diagonal, Factor, Hessian
 from gdfast._solvers.lasso import solve_lasso
+from gdfast._solvers.products import dot, times
 from gdfast._types import Array
 
 
@@ -27,11 +28,6 @@ class Pair(NamedTuple):
     step: Array
     gradient_change: Array
     product: float
-
-
-def dot(left: Array, right: Array) -> float:
-    # On long vectors BLAS wakes threads that then spin, and take cores from the next pass.
-    return float(left @ right if len(left) <= 8192 else np.einsum("i,i", left, right))
 
 
 class Directions:
@@ -118,7 +114,7 @@ class LassoDirections(Directions):
 
     def learn(self, step: Array, gradient_change: Array) -> None:
         step, change = step[self._covered], gradient_change[self._covered]
-        expected = self._model.matrix @ step
+        expected = times(self._model.matrix, step)
         modelled, observed = dot(step, expected), dot(step, change)
         if modelled > 0.0 and observed > 1e-4 * modelled:
             self._model.matrix += np.outer(change, change / observed)
@@ -131,7 +127,7 @@ class LassoDirections(Directions):
         slope = dot(slopes, step) + l1_change
         direction = np.zeros_like(theta)
         direction[self._covered] = step
-        gap = -slope - 0.5 * dot(step, self._model.matrix @ step)
+        gap = -slope - 0.5 * dot(step, times(self._model.matrix, step))
         return Step(direction, slope, l1_change, math.inf if self.is_outgrown(gradient) else gap)
 
     def is_outgrown(self, gradient: Array) -> bool:

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 from scipy.linalg import lapack, qr, solve_triangular, svd
 
+from gdfast._solvers.products import lower_gram
 from gdfast._types import Array, Indices
 
 #: With centred columns over their uncentred norms, exact collinearity leaves singular values
@@ -52,7 +53,7 @@ class Cholesky(Factor):
 
 def least_squares_solver(rows: Array, ridge: Array) -> Callable[[Array], Array]:
     """Applies the inverse of ``rowsᵀ rows + diag(ridge)``, which may be singular."""
-    gram = rows.T @ rows
+    gram = lower_gram(rows)
     diagonal = gram.diagonal() + ridge
     diagonal[diagonal == 0.0] = 1.0
     gram.flat[:: len(gram) + 1] = diagonal

@@ -10,10 +10,10 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from gdfast._solvers import nearest_rows, rows
-from gdfast._solvers.directions import dot
 from gdfast._solvers.interior import Stepping, without_pauses
 from gdfast._solvers.kinked_rows import solve_rows
 from gdfast._solvers.line_search import Asking
+from gdfast._solvers.products import dot
 from gdfast._solvers.rows import Point
 from gdfast._solvers.search import Search
 from gdfast._solvers.space import Space
@@ -46,7 +46,7 @@ class Finish:
         self._search, self._space = search, search.space
         self.first_size = residual_size(search.space, search.point)
         self.best = self._latest = Fit(np.zeros(0), math.inf, math.inf, math.inf, math.inf, 0.0)
-        self._lower_bound = 0.0
+        self._latest_width = self._lower_bound = 0.0
         self._plan = plan = nearest_rows.first_plan(self._space)
         self._needs_proof = search.tol <= _LOOSEST_TO_PROVE
         # Unpenalised hinge loss has optima without bound, and an interior point drifts along them.
@@ -112,9 +112,10 @@ class Finish:
 
     def measure(self, theta: Array) -> Fit:
         """Also keeps the best fit so far."""
-        if theta is self._latest.theta:
-            return self._latest
         search, space, source = self._search, self._space, self._space.problem.source
+        if theta is self._latest.theta and search.width == self._latest_width:
+            return self._latest
+        self._latest_width = search.width
         point = search.point._replace(theta=theta[None])
         function = partial(rows.in_pieces, partial(nearest_rows.loss_and_gap, point=point))
         loss, gap = space.reduce(function) / source.total_weight

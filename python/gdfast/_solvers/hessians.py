@@ -87,7 +87,7 @@ def grams(shard: Backend, point: Point, fraction: float) -> Array:
     curved = rows.curved_rows(shard, point, fraction)
     if curved.weights is None:
         return 2.0 * shard.gram(None, None)[None]
-    return np.array([shard.gram(curved.picks, np.ascontiguousarray(w)) for w in curved.weights.T])
+    return np.array([shard.gram(curved.picks, w.ravel()) for w in curved.weights.T])
 
 
 def _triangle(shard: Backend, point: Point, fraction: float, c: int) -> Array:

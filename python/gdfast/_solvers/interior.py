@@ -13,6 +13,7 @@ from typing import NamedTuple, TypeAlias, TypeVar
 import numpy as np
 
 from gdfast._solvers.newton_systems import NewtonSolve
+from gdfast._solvers.products import dot
 from gdfast._types import Array, Mask
 
 T = TypeVar("T")
@@ -166,4 +167,4 @@ def _step(
 
 
 def _dot(left: Array, right: Array) -> float:
-    return float(np.vdot(left, right))
+    return dot(left.ravel(), right.ravel())

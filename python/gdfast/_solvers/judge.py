@@ -27,15 +27,17 @@ class Judge:
 
     @cached_property
     def _null_objectives(self) -> Array:
-        return self._by_target(self._problem.loss_of_intercepts(null_weights(self._problem)[:, -1]))
+        return self._problem.by_target(
+            self._problem.loss_of_intercepts(null_weights(self._problem)[:, -1])
+        )
 
     @property
     def best_weights(self) -> Array:
         return self._searches.space.to_raw(self._searches.theta)
 
-    def verdict(self, objective: Array) -> str | None:
-        """Given each model column's objective: "converged", None, or "separable" of the data."""
-        searches, values = self._searches, self._by_target(objective)
+    def verdict(self, values: Array) -> str | None:
+        """Given each target's objective: "converged", None, or "separable" of the data."""
+        searches = self._searches
         while searches.outcome != "separable":
             if not all(map(self._may_be_close, values, self._null_objectives, searches.each)):
                 return None
@@ -54,7 +56,3 @@ class Judge:
         if may_be_exact and value <= max(self._tol**2, 1e-24) * null:
             return True
         return value - search.ceiling <= 0.95 * self._tol * search.yardstick
-
-    def _by_target(self, objective: Array) -> Array:
-        sums: Array = objective.reshape(self._problem.targets, -1).sum(axis=1)
-        return sums

@@ -8,7 +8,6 @@ import numpy as np
 from scipy import sparse
 
 from gdfast._solvers import costs, interior, working_set
-from gdfast._solvers.directions import dot
 from gdfast._solvers.interior import Program, Solution, Stepping
 from gdfast._solvers.newton_systems import (
     TYPICAL_ITERATIONS,
@@ -18,6 +17,7 @@ from gdfast._solvers.newton_systems import (
     by_rows,
     kernel_of,
 )
+from gdfast._solvers.products import dot, times
 from gdfast._types import Array, Indices, Matrix
 
 #: Up to here a columns × columns matrix is cheap, and it stands mixed units better.
@@ -99,7 +99,7 @@ def solve_rows(
 
 def _pull(rows: KinkedRows, slopes: Array, movable: Indices) -> Array:
     pull = np.full(len(rows.theta), -np.inf)
-    pull[movable] = (np.abs(rows.plane_gradient + slopes @ rows.matrix) - rows.l1)[movable]
+    pull[movable] = (np.abs(rows.plane_gradient + times(rows.matrix.T, slopes)) - rows.l1)[movable]
     return pull
 
 
@@ -136,7 +136,7 @@ class _OnColumns(Program):
         self._origin, self._l2 = rows.theta[columns], rows.l2[columns]
         self._by_iteration = ByIteration(matrix, 2.0 * self._l2) if rows.iterates else None
         dropped = rows.theta - self.spread(self._origin)
-        self._residuals = rows.residuals - rows.matrix @ dropped
+        self._residuals = rows.residuals - times(rows.matrix, dropped)
         self._plane_value = rows.plane_value - dot(rows.plane_gradient, dropped)
         self._plane_gradient = rows.plane_gradient[columns]
 
@@ -146,8 +146,7 @@ class _OnColumns(Program):
         return theta
 
     def row_residuals(self, weights: Array) -> Array:
-        residuals: Array = self._residuals + self._matrix @ (weights - self._origin)
-        return residuals
+        return self._residuals + times(self._matrix, weights - self._origin)
 
     def smooth_value(self, weights: Array) -> float:
         plane = self._plane_value + dot(self._plane_gradient, weights - self._origin)
@@ -155,7 +154,7 @@ class _OnColumns(Program):
 
     def gradient_without_l1(self, weights: Array, row_slopes: Array) -> Array:
         gradient: Array = self._plane_gradient + 2.0 * self._l2 * weights
-        gradient += row_slopes @ self._matrix
+        gradient += times(self._matrix.T, row_slopes)
         return gradient
 
     def newton_without_l1(self, softness: Array, ridge: Array, slack: float) -> NewtonSolve:

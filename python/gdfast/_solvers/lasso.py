@@ -1,19 +1,22 @@
 """The exact minimum of a quadratic plus an l1 penalty."""
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from gdfast._solvers import interior
 from gdfast._solvers.factors import Cholesky, Hessian
 from gdfast._solvers.newton_systems import NewtonSolve, by_rows, kernel_of
+from gdfast._solvers.products import dot, times
 from gdfast._types import Array, Mask
 
 #: Counted in factorisations.
-_QUICK_TRY, _FULL_TRY = 16, 200
+_LEAPS, _QUICK_TRY, _FULL_TRY = 14, 16, 200
 
 
 def solve_lasso(hessian: Hessian, gradient: Array, start: Array, l1: Array) -> Array:
     """Minimise ``gᵀs + sᵀHs/2 + l1·|start + s|``, and return ``start + s``."""
+    if (weights := _leap(hessian, gradient, start, l1)) is not None:
+        return weights
     # With more candidates than the matrix has rank, a round can only swap one of them.
     rank, candidates = hessian.most_rank, np.count_nonzero((start != 0.0) | (np.abs(gradient) > l1))
     is_crowded = candidates > rank > 50 and np.count_nonzero(start) > 0.8 * rank
@@ -30,6 +33,27 @@ def solve_lasso(hessian: Hessian, gradient: Array, start: Array, l1: Array) -> A
     return best if model.value(best) <= model.value(weights) else weights
 
 
+def _leap(hessian: Hessian, gradient: Array, start: Array, l1: Array) -> Array | None:
+    """Block pivoting (Kim and Park 2010): each round mends all the signs that are wrong.
+
+    It mostly ends in a few rounds, but it can cycle, or ask for more weights than the rank.
+    """
+    matrix, has_l1, limit = hessian.matrix, l1 > 0.0, l1 * (1.0 + 1e-10)
+    weights, slope, signs = start, gradient, np.sign(start)
+    for rounds in range(_LEAPS + 1):
+        entering = (signs == 0.0) & (np.abs(slope) > limit)
+        mended = np.where(entering, -np.sign(slope), signs * (weights * signs > 0.0)) * has_l1
+        if rounds and (mended == signs).all():
+            return weights
+        signs, free = mended, (mended != 0.0) | ~has_l1
+        if rounds == _LEAPS or np.count_nonzero(free) > hessian.most_rank:
+            break
+        weights = start * free
+        weights -= hessian.solve(gradient + times(matrix, weights - start) + l1 * signs, free)
+        slope = gradient + times(matrix, weights - start)
+    return None
+
+
 def _swap_signs(
     hessian: Hessian, gradient: Array, start: Array, l1: Array, solves: int
 ) -> tuple[Array, bool]:
@@ -42,7 +66,7 @@ def _swap_signs(
     unit = 1.0 / np.sqrt(matrix.diagonal())
     most = max(8, int(np.count_nonzero(start)))  # weights that may enter at once
     while solves > 0:
-        slope = gradient + matrix @ (weights - start)
+        slope = gradient + times(matrix, weights - start)
         support = (weights != 0.0) | (l1 == 0.0)
         pull = np.where(support, 0.0, (np.abs(slope) - l1 * (1.0 + 1e-10)) * unit)
         if is_settled and pull.max() <= 0.0:
@@ -80,9 +104,8 @@ def _best_stop(
     lengths = np.append(crossings[:: 1 + len(crossings) // 8], 1.0)[:, None]
     candidates = np.where(reach <= lengths, 0.0, weights + lengths * step)
     moves = candidates - weights
-    values = ((slope + 0.5 * moves @ matrix) * moves).sum(axis=1) + (
-        np.abs(candidates) - np.abs(weights)
-    ) @ l1
+    bends = blas.dgemm(1.0, matrix.T, moves.T).T
+    values = ((slope + 0.5 * bends) * moves + (np.abs(candidates) - np.abs(weights)) * l1).sum(1)
     best: Array = candidates[values.argmin()]
     return best
 
@@ -100,7 +123,7 @@ class _Model(interior.Program):
 
     def smooth_value(self, weights: Array) -> float:
         step = weights - self._start
-        return float((self._gradient + 0.5 * self._bend(step)) @ step)
+        return dot(self._gradient + 0.5 * self._bend(step), step)
 
     def gradient_without_l1(self, weights: Array, row_slopes: Array) -> Array:
         return self._gradient + self._bend(weights - self._start)
@@ -114,8 +137,7 @@ class _Model(interior.Program):
 
     def _bend(self, step: Array) -> Array:
         root = self._root
-        bend: Array = self._matrix @ step if root is None else (root @ step) @ root
-        return bend
+        return times(self._matrix, step) if root is None else times(root.T, times(root, step))
 
 
 def _short_root(matrix: Array) -> Array | None:

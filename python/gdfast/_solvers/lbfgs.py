@@ -2,8 +2,9 @@
 
 import math
 
-from gdfast._solvers.directions import Step, dot
+from gdfast._solvers.directions import Step
 from gdfast._solvers.line_search import Asking, Position, line_search
+from gdfast._solvers.products import dot
 from gdfast._solvers.search import Search
 from gdfast._types import EPSILON
 

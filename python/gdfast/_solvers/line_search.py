@@ -6,7 +6,8 @@ from typing import NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
-from gdfast._solvers.directions import Step, dot
+from gdfast._solvers.directions import Step
+from gdfast._solvers.products import dot
 from gdfast._types import Array
 
 T = TypeVar("T")

@@ -11,13 +11,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from gdfast._backends.base import Backend, Dataset, LossCall
+from gdfast._backends.base import Backend, LossCall
+from gdfast._backends.dataset import Dataset
 from gdfast._solvers import kinked_rows, rows
 from gdfast._solvers.costs import LARGEST_SIDE
 from gdfast._solvers.kinked_rows import KinkedRows
 from gdfast._solvers.rows import Point
 from gdfast._solvers.space import Space
-from gdfast._source import Source
+from gdfast._sources.base import Source
 from gdfast._types import Array, Indices, Matrix, Table
 
 #: Of the copy of the picked rows: 512 MB.
@@ -79,7 +80,7 @@ def gather(space: Space, point: Point, plan: Plan, reach: float) -> KinkedRows:
     stack = partial(sparse.vstack, format="csr") if keeps_zeros else np.vstack
     residuals, lower, upper = np.hstack([each.kinks for each in picked])
     return KinkedRows(
-        matrices[0] if len(matrices) == 1 else stack(matrices),
+        stack(matrices),  # also drops the padding of packed rows, which BLAS would copy each time
         residuals,
         lower / source.total_weight,
         upper / source.total_weight,
@@ -152,8 +153,5 @@ def _evaluate(shard: Backend, point: Point, width: float) -> tuple[float, Array]
 
 
 def _sparse_rows(shard: Backend, picks: Indices) -> Matrix:
-    assert shard.shift is not None
-    assert shard.scale is not None
-    cells = sparse.csr_array(shard.data.X[picks], dtype=np.float64)
-    cells.data = (cells.data - shard.shift[cells.indices]) * shard.scale[cells.indices]
+    cells = shard.read(shard.data.X[picks])
     return sparse.hstack([cells, sparse.csr_array(np.ones((len(picks), 1)))], format="csr")

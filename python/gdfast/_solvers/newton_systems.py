@@ -12,6 +12,7 @@ from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, cg
 
 from gdfast._solvers.factors import Cholesky, least_squares_solver
+from gdfast._solvers.products import lower_gram, times
 from gdfast._types import Array, Matrix
 
 TYPICAL_ITERATIONS, _MOST_ITERATIONS = 40, 500
@@ -24,8 +25,8 @@ def by_columns(matrix: Array, softness: Array, ridge: Array) -> NewtonSolve:
     solve_normal = least_squares_solver(matrix / np.sqrt(softness)[:, None], ridge)
 
     def solve(gradient: Array, targets: Array) -> tuple[Array, Array]:
-        move = solve_normal((targets / softness) @ matrix - gradient)
-        return move, (matrix @ move - targets) / softness
+        move = solve_normal(times(matrix.T, targets / softness) - gradient)
+        return move, (times(matrix, move) - targets) / softness
 
     return solve
 
@@ -39,12 +40,12 @@ def by_rows(matrix: Matrix, softness: Array, ridge: Array, kernel: Array) -> New
     stiffness = float(last @ of_last)
 
     def solve(gradient: Array, targets: Array) -> tuple[Array, Array]:
-        slopes = -factor.solve(targets + matrix @ (inverse * gradient))
+        slopes = -factor.solve(targets + times(matrix, inverse * gradient))
         intercept = (
             0.0 if ridge[-1] or not stiffness else -(gradient[-1] + last @ slopes) / stiffness
         )
         slopes += intercept * of_last
-        move = -inverse * (gradient + slopes @ matrix)
+        move = -inverse * (gradient + times(matrix.T, slopes))
         move[-1] += intercept
         return move, slopes
 
@@ -52,10 +53,11 @@ def by_rows(matrix: Matrix, softness: Array, ridge: Array, kernel: Array) -> New
 
 
 def kernel_of(matrix: Matrix, ridge: Array) -> Array:
-    """``A ridge⁻¹ Aᵀ``, without the columns that have no ridge."""
+    """At least the lower triangle of ``A ridge⁻¹ Aᵀ``, without the columns that have no ridge."""
     scaled = matrix * np.sqrt(_inverse(ridge))
-    products = scaled @ scaled.T
-    kernel: Array = products.toarray() if sparse.issparse(products) else products
+    if not sparse.issparse(scaled):
+        return lower_gram(scaled.T)
+    kernel: Array = (scaled @ scaled.T).toarray()
     return kernel
 
 

@@ -13,7 +13,7 @@ from gdfast._solvers.search import Search
 from gdfast._solvers.space import Space, measure, tame
 from gdfast._solvers.stages import solve
 from gdfast._solvers.start import better_of, null_weights
-from gdfast._training.run import Epochs, Final, Run, Wanted
+from gdfast._training.run import Epochs, Final, Run, Wanted, one_epoch
 from gdfast._types import Array
 from gdfast.losses import Squared
 from gdfast.optimizers import LBFGS
@@ -121,9 +121,8 @@ def _pilot(problem: Problem, memory: int) -> Searches | None:
     count = min(max(rows_a_column * side, 10_000), _PILOT_CELLS // side)
     if source.is_sparse or count < 20 * side or source.rows < 4 * count:
         return None
-    if isinstance(problem.loss, Squared) and costs.gram(source.rows, side) < 4.0 * costs.one_pass(
-        source
-    ):
+    all_rows = costs.gram_of_data(source, source.rows, side)
+    if isinstance(problem.loss, Squared) and all_rows < 4.0 * costs.one_pass(source):
         return None
     sample = source.sample(count)
     weight = sample.shard.data.weight
@@ -171,17 +170,15 @@ class Optimum(Run):
         return int(self.state.epoch)
 
     def advance(self, epochs: int, wanted: Wanted) -> Epochs:
-        before, gradients = self.state, None
+        before, gradient = self.state, None
         if wanted.gradients:
             gradient = self._problem.mean_loss(before.weights)[1]
-            gradients = self._problem.add_penalty_gradient(before.weights, gradient)[None, None]
+            self._problem.add_penalty_gradient(before.weights, gradient)
         if self._searches.outcome is None:
             self._searches.take_pass()
         self.state = self._progress(before.epoch + 1)
         self.outcomes = [self._searches.outcome]
-        return Epochs(
-            np.array([[before.value]]), _NO_RATE, self.state.weights[None, None], gradients
-        )
+        return one_epoch(before.value, np.nan, self.state.weights, gradient)
 
     def final(self, model: int) -> Final:
         is_smoothed = any(search.width for search in self._searches.each)
@@ -189,6 +186,3 @@ class Optimum(Run):
 
     def _progress(self, epoch: int) -> _Progress:
         return _Progress(epoch, self.space.result(self._searches.theta), self._searches.value)
-
-
-_NO_RATE = np.array([[np.nan]])

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from gdfast._problem import Problem
 from gdfast._solvers import costs, working_set
 from gdfast._solvers.costs import LARGEST_SIDE
-from gdfast._source import InMemory
+from gdfast._sources.base import InMemory
 from gdfast.losses import Squared
 
 #: What the first preconditioner may cost: so many passes, or so many nanoseconds.
@@ -93,7 +93,9 @@ class Recipes:
         size = min(size, self._problem.classes * self._side)
         picking = (12.0 if source.is_sparse else 3.0) * costs.one_pass(source)
         # It is built several times over as the set settles.
-        cost = 4.0 * (picking + costs.gram(source.rows, size) + 10.0 * costs.cholesky(size))
+        cost = 4.0 * (
+            picking + costs.gram_of_data(source, source.rows, size) + 10.0 * costs.cholesky(size)
+        )
         budget = max(spent, _WORKING_SET_PASSES * self.pass_cost, _WORKING_SET_COST)
         if 10 * source.cells < source.rows * source.columns:  # such columns are seldom correlated
             budget = max(spent, 0.05 * budget)
@@ -103,8 +105,11 @@ class Recipes:
     def _sampled(self, kind: Kind, spent: float) -> Recipe:
         classes, rows = self._problem.classes, self._source.rows
         width, copies = (classes * self._side, 1) if kind == Kind.COUPLED else (self._side, classes)
-        # More rows mean fewer passes, so spend a few passes' worth even at the start.
-        affordable = max(3.0 * self.pass_cost, 0.5 * spent) / (copies * costs.gram(1, width))
+        # More rows mean fewer steps, so spend a few steps' worth even at the start.
+        a_row = copies * costs.gram_of_data(self._source, rows, width) / rows
+        factorises = self._problem.l1 and kind == Kind.DENSE
+        a_step = self.pass_cost + (2.5 * costs.cholesky(width) if factorises else 0.0)
+        affordable = max(3.0 * a_step, 0.5 * spent) / a_row
         wanted = max(4 * width, 2000, int(affordable))
         return self._priced(kind, wanted if 2 * wanted < rows else rows)
 
@@ -112,7 +117,7 @@ class Recipes:
         source, side, classes = self._source, self._side, self._problem.classes
         cost = 1e5
         if not isinstance(self._problem.loss, Squared):  # each row's curvature
-            cost += 0.5 * self.pass_cost + 15.0 * source.rows * classes
+            cost += 0.5 * self.pass_cost + costs.row_by_row(source, classes)
         if kind == Kind.DIAGONAL:
             cost += 2.0 * classes * costs.one_pass(source)
         elif kind == Kind.WIDE:
@@ -120,8 +125,10 @@ class Recipes:
             if not self.has_row_products:
                 cost += 0.013 * rows * source.cells * (20 if source.is_sparse else 1)
         else:
-            cost += classes * (costs.gram(rows, side) + costs.cholesky(side) + 3e4)
-            cost += (rows < source.rows) * (costs.one_pass(source) + 15.0 * source.rows)
+            cost += classes * (costs.gram_of_data(source, rows, side) + costs.cholesky(side) + 3e4)
+            cost += (rows < source.rows) * (costs.one_pass(source) + costs.row_by_row(source))
         if kind == Kind.COUPLED:
-            cost += 1.5 * costs.gram(rows, classes * side) + 3.0 * costs.cholesky(classes * side)
+            cost += 1.5 * costs.gram_of_data(source, rows, classes * side) + 3.0 * costs.cholesky(
+                classes * side
+            )
         return Recipe(kind, rows, cost)

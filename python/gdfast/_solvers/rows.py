@@ -6,8 +6,9 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from gdfast._backends.base import Backend
-from gdfast._source import add, spread_rows
+from gdfast._backends.base import Backend, LossCall
+from gdfast._backends.dataset import Dataset
+from gdfast._sources.base import add, spread_rows
 from gdfast._types import Array, Indices
 from gdfast.losses import Loss, Softmax, Squared
 
@@ -44,7 +45,8 @@ def scores_and_targets(shard: Backend, point: Point) -> tuple[Array, Array]:
     if point.theta[:, :-1].any():
         z = shard.score(point.theta)
     else:
-        z = np.full((shard.rows, len(point.theta)), point.theta[:, -1])
+        z = np.empty((shard.rows, len(point.theta)))
+        z[...] = point.theta[:, -1]
     if offset is not None:
         whole = offset.shape[1] in (1, len(point.theta))
         z += offset if whole else offset[:, point.target, None]
@@ -54,6 +56,14 @@ def scores_and_targets(shard: Backend, point: Point) -> tuple[Array, Array]:
 def squared_norms(shard: Backend) -> Array:
     """Of the standardised rows, the intercept's 1 included."""
     return shard.score(np.ones((1, shard.columns + 1)), squared=True)[:, 0]
+
+
+def times_residuals(shard: Backend, theta: Array, y: Array, weight: Array | None = None) -> Array:
+    """The weighted sum of ``(row, 1) * (score - y)``, which is half of squared loss's gradient."""
+    call = LossCall(Squared(), 1, np.zeros((1, 2)))
+    gradient = shard.on(Dataset(shard.data.X, y[:, None], weight)).evaluate(call, theta[None])[1]
+    half: Array = 0.5 * gradient[0]
+    return half
 
 
 def bulk_of_columns(shard: Backend) -> tuple[Array, Array]:
@@ -81,9 +91,7 @@ class Curved(NamedTuple):
     probabilities: Array | None = None
 
     def of_class(self, c: int, rows: int) -> Array:
-        return (
-            np.full(rows, 2.0) if self.weights is None else np.ascontiguousarray(self.weights[:, c])
-        )
+        return np.full(rows, 2.0) if self.weights is None else self.weights[:, c].ravel()
 
 
 def curved_rows(shard: Backend, point: Point, fraction: float = 1.0) -> Curved:
@@ -116,8 +124,9 @@ def curved_rows(shard: Backend, point: Point, fraction: float = 1.0) -> Curved:
     # A row is picked in step with its share of the Hessian's trace. A uniform sample would miss
     # the rows of a rare level, of high leverage or close to a kink.
     share = curvature.sum(axis=1) * squared_norms(shard)
-    chance = np.minimum(share * (fraction * shard.rows / max(share.sum(), 1e-300)), 1.0)
-    picks = np.flatnonzero(np.random.default_rng(shard.rows).random(shard.rows) < chance)
+    chance = np.minimum(share * (fraction * shard.rows / max(float(share.sum()), 1e-300)), 1.0)
+    draws = np.random.default_rng(shard.rows).random(min(shard.rows, _PIECE_ROWS))
+    picks = np.flatnonzero(np.resize(draws, shard.rows) < chance)
     if not len(picks):
         return Curved(None, curvature, probabilities)
     return Curved(
@@ -125,21 +134,6 @@ def curved_rows(shard: Backend, point: Point, fraction: float = 1.0) -> Curved:
         curvature[picks] / chance[picks, None],
         None if probabilities is None else probabilities[picks],
     )
-
-
-def kink_sums(shard: Backend, point: Point) -> Array:
-    """The weighted sums of the true loss and of its duality gap.
-
-    The optimum of the smoothed problem lies at most that gap above the true optimum.
-    """
-    z, y = scores_and_targets(shard, point)
-    weight = shard.data.weight
-    residual = point.loss.residual(z, y)
-    value, _ = point.loss.terms(z, y, point.shape, 0.0)
-    _, slope = point.loss.terms(z, y, point.shape, point.width)
-    terms = np.stack([value[:, 0], (value - slope * residual)[:, 0]])
-    sums: Array = (terms if weight is None else terms * weight).sum(axis=1)
-    return sums
 
 
 def residuals(shard: Backend, point: Point) -> Array:

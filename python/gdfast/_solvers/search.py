@@ -7,9 +7,10 @@ import numpy as np
 
 from gdfast._solvers import costs, rows
 from gdfast._solvers.curvature import Curvature
-from gdfast._solvers.directions import Directions, directions_for, dot
+from gdfast._solvers.directions import Directions, directions_for
 from gdfast._solvers.factors import Factor
 from gdfast._solvers.line_search import Asking, Position
+from gdfast._solvers.products import dot
 from gdfast._solvers.recipes import Kind, Recipe
 from gdfast._solvers.rows import Point
 from gdfast._solvers.start import point_of
@@ -166,7 +167,9 @@ class Search:
 
     def next_recipe(self) -> Recipe:
         in_use = int(np.count_nonzero(self.position.theta))
-        return self.curvature.recipes.after(self.recipe, self._stepping_cost, in_use)
+        # A working set that keeps growing should give way to the whole matrix.
+        spent = self.spent if self.recipe.kind == Kind.WORKING_SET else self._stepping_cost
+        return self.curvature.recipes.after(self.recipe, spent, in_use)
 
     def refresh_pays(self, gap: float, wanted: float) -> bool:
         if len(self.gaps) < 2:

@@ -15,7 +15,7 @@ from gdfast._backends.base import Backend, LossCall
 from gdfast._problem import Problem, evaluate
 from gdfast._solvers.costs import LARGEST_SIDE
 from gdfast._solvers.rows import bulk_of_columns
-from gdfast._source import add, first
+from gdfast._sources.base import add, first
 from gdfast._types import EPSILON, Array, Mask
 
 T = TypeVar("T")
@@ -23,6 +23,8 @@ T = TypeVar("T")
 #: On data this large, an offset of up to this many spreads is folded into the intercept, which
 #: spares the kernels the shift and costs three digits of the sixteen.
 _FOLDING_CELLS, _FOLDING_OFFSET = 500_000, 1e3
+#: A sparse kernel must look up each cell's scale, so there it pays sooner.
+_SPARSE_FOLDING_CELLS = 20_000
 
 
 @dataclass
@@ -49,7 +51,9 @@ class Space:
     def __post_init__(self) -> None:
         scale, offsets = np.zeros((2, len(self.scale) + 1))
         scale[:-1], offsets[:-1] = self.scale, self.shift * self.scale
-        is_large = self.problem.source.cells >= _FOLDING_CELLS
+        source = self.problem.source
+        loses_nothing = source.is_sparse and not self.shift.any()
+        is_large = source.cells >= (_SPARSE_FOLDING_CELLS if loses_nothing else _FOLDING_CELLS)
         self._folds = is_large and bool(np.abs(offsets).max() <= _FOLDING_OFFSET)
         offsets[:-1] += self.centre
         self.uncentred_norms = np.hypot(1.0, offsets)

@@ -63,7 +63,7 @@ def better_of(space: Space, null: Array, given: Array) -> Array:
     if problem.classes > 1 and not problem.l1:
         given = given - given.mean(axis=0)  # L-BFGS keeps the classes' sum as it finds it
     objectives = problem.objective(given), problem.loss_of_intercepts(null[:, -1])
-    ours, theirs = (objective.reshape(problem.targets, -1).sum(axis=1) for objective in objectives)
+    ours, theirs = map(problem.by_target, objectives)
     return np.where(
         np.repeat(ours <= theirs, problem.classes)[:, None], space.from_raw(given), null
     )
@@ -90,8 +90,7 @@ def _target_sums(classes: int, is_poisson: bool, shard: Backend) -> tuple[Array,
         return sums
 
     if classes > 1:
-        counts = np.bincount(y[:, 0].astype(np.intp), weight, minlength=classes)
-        return counts.astype(np.float64), np.zeros(1)
+        return np.bincount(y[:, 0].astype(np.intp), weight, classes).astype(np.float64), np.zeros(1)
     if offset is None:
         exposure = np.array(
             [float(shard.rows if weight is None else weight.sum()) if is_poisson else 0.0]

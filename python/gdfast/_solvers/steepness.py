@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gdfast._backends.base import Backend, Dataset, LossCall
+from gdfast._backends.base import Backend
 from gdfast._solvers import rows
 from gdfast._solvers.space import Space
 from gdfast._types import Array
-from gdfast.losses import Loss, Squared
+from gdfast.losses import Loss
 
 _WIDEST_GRAM = 256
 _SAMPLE_CELLS = 2_000_000
@@ -29,7 +29,9 @@ def largest_eigenvalue(space: Space, curvature: float, tol: float = 1e-10) -> fl
         return values
 
     if side <= _WIDEST_GRAM:
-        hessian = checked(space.reduce(_gram)) * share * np.outer(moving, moving)
+        hessian = (
+            checked(space.reduce(partial(rows.in_pieces, _gram))) * share * np.outer(moving, moving)
+        )
         return float(np.linalg.eigvalsh(hessian + np.diag(2.0 * space.l2))[-1])
 
     from scipy.sparse.linalg import LinearOperator, eigsh
@@ -81,12 +83,8 @@ def _gram(shard: Backend) -> Array:
 
 
 def _gram_product(vector: Array, shard: Backend) -> Array:
-    zeros = np.broadcast_to(np.zeros(1), (shard.rows, 1))
-    against_zero = shard.on(Dataset(shard.data.X, zeros, shard.data.weight))
-    gradient: Array = against_zero.evaluate(LossCall(Squared(), 1, np.zeros((1, 2))), vector[None])[
-        1
-    ][0]
-    return 0.5 * gradient
+    zeros = np.broadcast_to(0.0, shard.rows)
+    return rows.times_residuals(shard, vector, zeros, shard.data.weight)
 
 
 def _row_curvatures(
@@ -94,11 +92,9 @@ def _row_curvatures(
 ) -> tuple[Array, list[float]]:
     _, y, weight, _ = shard.data
     assert y is not None
-    curvature = np.broadcast_to(
-        loss.steepest_curvature(y[:, target].astype(np.float64), unit), shard.rows
-    )
+    curvature = np.empty(shard.rows)
+    curvature[...] = loss.steepest_curvature(y[:, target].astype(np.float64), unit)
     weighted = curvature if weight is None else weight * curvature
     by_weights = weighted * rows.squared_norms(shard)
-    return np.array([weighted.sum(), (weighted * curvature).sum(), by_weights.sum()]), [
-        by_weights.max()
-    ]
+    sums = [float(term.sum()) for term in (weighted, weighted * curvature, by_weights)]
+    return np.array(sums), [float(by_weights.max())]

@@ -15,7 +15,7 @@ from gdfast._solvers.judge import Judge
 from gdfast._solvers.start import better_of, null_weights
 from gdfast._solvers.stepper import FirstOrder, Stepper
 from gdfast._solvers.tuning import tune
-from gdfast._training.run import Epochs, Final, Wanted
+from gdfast._training.run import NO_EPOCHS, Epochs, Final, Wanted
 from gdfast._types import Array, Indices, Mask
 from gdfast.losses import Huber
 from gdfast.optimizers import Optimizer
@@ -63,13 +63,15 @@ class TunedDescent(FirstOrder):
         steps = stepper.steps_for(before, min(epochs, self._cycle.stop - self.epoch), self._decays)
         rates = self._rates(np.arange(before.step, before.step + (steps if self._decays else 1)))
         records = self._run(steps, rates, wanted)._replace(gradients=None)
-        is_sound = self._by_target(records.loss) <= _BLOW_UP * self._first_objective + 1e-300
+        is_sound = (
+            self._problem.by_target(records.loss) <= _BLOW_UP * self._first_objective + 1e-300
+        )
         if not is_sound.all():
             self.state = before
             if sound_epochs := int(is_sound.all(axis=1).argmin()):
                 return self.advance(sound_epochs, wanted)
             self._back_off(~is_sound[0])
-            return Epochs(np.empty((0, 1)), np.empty((0, 1)), None, None)
+            return NO_EPOCHS
         result = self._epochs(
             records, self._rates(stepper.first_steps(before, len(records.loss))), wanted
         )
@@ -131,11 +133,4 @@ class TunedDescent(FirstOrder):
     def _measure(self) -> Array:
         theta = self.state.weights
         smooth = self._space.evaluate(theta, self._stepper.method.loss)[0]
-        return self._by_target(smooth + (np.abs(theta) * self._space.l1).sum(axis=1))
-
-    def _by_target(self, values: Array) -> Array:
-        problem = self._problem
-        sums: Array = values.reshape(*values.shape[:-1], problem.targets, problem.classes).sum(
-            axis=-1
-        )
-        return sums
+        return self._problem.by_target(smooth + (np.abs(theta) * self._space.l1).sum(axis=1))

@@ -89,6 +89,10 @@ def tune(
     curvatures = np.array([each.curvature for each in measured])
     # Epsilon is compared with gradients, so it takes their units.
     gradient_units = np.repeat(curvatures * units, problem.classes)
+    if is_full and rule == Adam():
+        # A weight that starts at its optimum has a gradient of rounding error. With a tiny
+        # epsilon, Adam makes ever larger steps of that, and backends part ways.
+        method.rule_settings[:, 3] = 1e-3
     method.rule_settings[:, 3] *= gradient_units
     if rule in (RMSProp(), Adam()):
         # With a memory shorter than an epoch, a rare steep row scales down its own step, and the

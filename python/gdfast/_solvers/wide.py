@@ -3,13 +3,14 @@
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
-from gdfast._backends.base import Backend, Dataset, LossCall
+from gdfast._backends.base import Backend
 from gdfast._solvers.factors import Factor
+from gdfast._solvers.rows import times_residuals
 from gdfast._solvers.space import Space
 from gdfast._types import Array
-from gdfast.losses import Squared
 
-_BLOCK_CELLS = 1 << 21
+#: A block stays in cache if it can, but has enough columns to keep BLAS busy.
+_BLOCK_CELLS, _BLOCK_COLUMNS = 1 << 16, 512
 
 
 def ridge_of(space: Space) -> Array:
@@ -23,12 +24,11 @@ def row_products(shard: Backend, ridge: Array) -> Array:
     assert shard.scale is not None
     X, unit = shard.data.X, shard.scale / np.sqrt(ridge)
     if shard.layout == "sparse":
-        scaled = X.astype(np.float64)
-        scaled.data = (scaled.data - shard.shift[X.indices]) * unit[X.indices]
+        scaled = shard.standardised(shard.shift, unit).read(X)
         dense: Array = (scaled @ scaled.T).toarray()
         return dense
     products = np.zeros((shard.rows, shard.rows))
-    size = max(64, _BLOCK_CELLS // shard.rows)
+    size = max(_BLOCK_COLUMNS, _BLOCK_CELLS // shard.rows)
     for start in range(0, shard.columns, size):
         columns = slice(start, start + size)
         block = X[:, columns] - shard.shift[columns]
@@ -71,7 +71,5 @@ class Wide(Factor):
         )
 
     def _transposed(self, values: Array) -> Array:
-        """``Zᵀ values``, which is squared loss's gradient at zero for y = -values / 2."""
-        shard = self._shard.on(Dataset(self._shard.data.X, -0.5 * values[:, None]))
-        call = LossCall(Squared(), 1, np.zeros((1, 2)))
-        return shard.evaluate(call, np.zeros((1, shard.columns + 1)))[1][0, :-1]
+        """``Zᵀ values``."""
+        return times_residuals(self._shard, np.zeros(self._shard.columns + 1), -values)[:-1]

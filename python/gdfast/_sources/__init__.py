@@ -1,1 +1,1 @@
-"""Data that is not one array in memory: chunks that stream past, and Dask partitions."""
+"""Where the rows are: one array in memory, chunks that stream past, or Dask partitions."""

@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import reduce
 from typing import Any, TypeVar
 
-from gdfast._backends.base import Backend, Dataset, Method
+from gdfast._backends.base import Backend, Method
+from gdfast._backends.dataset import Dataset
 from gdfast._inputs.labels import Labels
-from gdfast._source import Descend
+from gdfast._sources.base import Descend
 from gdfast._sources.sharded import Place, Reading, Sharded, Visitor
 from gdfast._sources.stream import stream
 from gdfast._sources.survey import measure, survey

@@ -11,11 +11,12 @@ import dask
 import numpy as np
 from distributed import get_client, get_worker, wait
 
-from gdfast._backends.base import Backend, Dataset, Method
+from gdfast._backends.base import Backend, Method
+from gdfast._backends.dataset import Dataset
 from gdfast._backends.threads import choose_threads
 from gdfast._inputs.labels import Labels
 from gdfast._inputs.sparse import csr_view, is_sparse
-from gdfast._source import Descend, first
+from gdfast._sources.base import Descend, first
 from gdfast._sources.chunks import Chunks
 from gdfast._sources.sharded import Place, Reading, Sharded, Visitor
 from gdfast._sources.survey import measure, survey

@@ -8,13 +8,14 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
-from gdfast._backends.base import Backend, Dataset, Method, Records, State
-from gdfast._backends.numpy import update
+from gdfast._backends.base import Backend, Method, Records, State
+from gdfast._backends.dataset import Dataset
+from gdfast._backends.step import update
 from gdfast._errors import blaming
 from gdfast._inputs.arrays import as_matrix
 from gdfast._inputs.cells import Names
 from gdfast._problem import evaluate
-from gdfast._source import Descend, InMemory, Source, add, first, spread_rows, thin
+from gdfast._sources.base import Descend, InMemory, Source, add, first, spread_rows, thin
 from gdfast._sources.survey import Survey
 from gdfast._types import Array, Indices
 

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from gdfast._backends.base import Dataset, Method, Records, State
-from gdfast._source import Descend, InMemory
+from gdfast._backends.base import Method, Records, State
+from gdfast._backends.dataset import Dataset
 from gdfast._sources import windows
+from gdfast._sources.base import Descend, InMemory
 from gdfast._sources.sharded import Reading
 from gdfast._types import Array
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gdfast._backends.base import Dataset
+from gdfast._backends.dataset import Dataset
 from gdfast._errors import blaming
 from gdfast._inputs import data, frames, labels
 from gdfast._inputs.arrays import as_matrix
@@ -120,6 +120,7 @@ def survey(
     schema, settled = data.settle_schema(
         whole.columns, whole.names, classes, whole.target_shape, whole.has_offset, loss
     )
+    schema = schema._replace(target_names=whole.target_names)
     sizes = whole.rows, whole.cells, whole.is_sparse, longest, count
     return Survey(schema, settled, *sizes, whole.heaviest, whole.weight / whole.rows)
 
@@ -144,12 +145,6 @@ def _merge(whole: Extent, part: Extent) -> Extent:
     ours, theirs = (sum(extent.target_shape) or 1 for extent in (part, whole))
     if ours != theirs:
         raise ValueError(f"y has {ours} targets, but earlier chunks have {theirs}")
-    here, before = part.target_names, whole.target_names
-    if here and before and here != before and set(here) == set(before):
-        raise ValueError(
-            f"y has the columns {list(here)}, but earlier chunks have {list(before)}; "
-            "give them in one order"
-        )
     _require_everywhere("offset", part.has_offset, whole.has_offset)
     _require_everywhere("sample_weight", part.heaviest is not None, whole.heaviest is not None)
     heaviest = None if whole.heaviest is None else max(whole.heaviest, part.heaviest or 0.0)
@@ -158,7 +153,7 @@ def _merge(whole: Extent, part: Extent) -> Extent:
         cells=whole.cells + part.cells,
         is_sparse=whole.is_sparse or part.is_sparse,
         names=whole.names or part.names,
-        target_names=before or here,
+        target_names=whole.target_names or part.target_names,
         classes=_union(whole.classes, part.classes),
         heaviest=heaviest,
         weight=_relative_weight(whole, heaviest) + _relative_weight(part, heaviest),

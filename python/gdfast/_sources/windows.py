@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gdfast._backends.base import Backend, Dataset
-from gdfast._shuffle import shuffled_rows
+from gdfast._backends.base import Backend
+from gdfast._backends.dataset import Dataset
+from gdfast._backends.shuffle import shuffled_rows
 from gdfast._sources.sharded import join
 from gdfast._types import Array, Matrix
 

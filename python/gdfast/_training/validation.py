@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from gdfast._backends.base import Dataset
+from gdfast._backends.dataset import Dataset
 from gdfast._errors import blaming
 from gdfast._inputs.cells import require_finite
 from gdfast._inputs.data import Schema, read_like

@@ -13,13 +13,13 @@ import numpy as np
 from gdfast._backends.base import Backend, Method
 from gdfast._model import Model
 from gdfast._problem import Problem
-from gdfast._seen import Seen, Updates
-from gdfast._solvers.rows import typical_size
+from gdfast._solvers.rows import squared_norms, typical_size
 from gdfast._solvers.space import Space
 from gdfast._solvers.steepness import largest_eigenvalue
 from gdfast._solvers.stepper import method_for
-from gdfast._source import InMemory
+from gdfast._sources.base import InMemory
 from gdfast._types import EPSILON, Array
+from gdfast._updating.seen import Seen, Updates
 from gdfast.losses import Hinge, Huber, Logistic, Poisson, Softmax, Squared
 from gdfast.optimizers import GD
 
@@ -79,7 +79,7 @@ def plan(problem: Problem, columns: Columns, updates: Updates, fast: Array, mode
     heaviest = updates.mean_weight * (1.0 if weight is None else float(weight.max()))
     heaviest = max(heaviest, (1.0 - share) * updates.heaviest)
     shard = shard.standardised(shift, scale)
-    lengths = shard.score(np.ones((1, source.columns + 1)), squared=True)[:, 0]
+    lengths = squared_norms(shard)
     if np.count_nonzero(lengths > reach):
         tempered = reach / np.maximum(lengths, reach)
         tempered = tempered if weight is None else np.where(weight > 0.0, tempered * weight, 0.0)

@@ -8,22 +8,23 @@ from typing import Any
 
 import numpy as np
 
-from gdfast._backends.base import Backend, Dataset, Method, Records, State
+from gdfast._backends.base import Backend, Method, Records, State
+from gdfast._backends.dataset import Dataset
 from gdfast._errors import DivergenceError
 from gdfast._inputs.arrays import as_numbers
 from gdfast._inputs.data import Schema, read_like
-from gdfast._inputs.options import Settings
+from gdfast._inputs.options import Settings, is_chunks
 from gdfast._model import Model
 from gdfast._problem import Problem
 from gdfast._saving.schedules import require_schedule
-from gdfast._seen import Seen, Updates, blend, nothing_seen, survey
 from gdfast._solvers.stepper import method_for
-from gdfast._source import InMemory, Source
+from gdfast._sources.base import InMemory, Source
 from gdfast._training.driver import Ending
 from gdfast._training.run import Final
+from gdfast._training.verdict import divergence_message, has_diverged
 from gdfast._types import Array
 from gdfast._updating import pace
-from gdfast._verdict import divergence_message, has_diverged
+from gdfast._updating.seen import Seen, Updates, blend, nothing_seen, survey
 from gdfast.losses import Loss
 from gdfast.schedules import rates_at
 
@@ -54,7 +55,7 @@ def update(model: Model, X: Any, y: Any, sample_weight: Any, offset: Any) -> Mod
     schema, settings, seen = model._schema, model._settings, model._seen
     if model.stop_reason == "diverged":
         raise ValueError("this run diverged, so it has nothing to build on; fit again")
-    if callable(X):
+    if is_chunks(X):
         raise TypeError("update takes rows in memory; for chunks, call update(X, y) on each")
     dataset = read_like(schema, settings.loss, X, y, sample_weight, offset)
     rows = dataset.X.shape[0]
@@ -64,7 +65,8 @@ def update(model: Model, X: Any, y: Any, sample_weight: Any, offset: Any) -> Mod
     # Weights count against those of earlier updates, or a lone row's would mean nothing.
     given_mean = 1.0
     if dataset.weight is not None:
-        given_mean = float(as_numbers("sample_weight", sample_weight).max() / dataset.weight.max())
+        heaviest = float(as_numbers("sample_weight", sample_weight).max())
+        given_mean = heaviest / float(dataset.weight.max())
     mean_weight = given_mean
     if earlier.number:
         mean_weight += (earlier.mean_weight - given_mean) * memory / (memory + rows)

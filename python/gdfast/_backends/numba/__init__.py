@@ -11,7 +11,7 @@ from gdfast._backends.numba.job import FIELDS
 from gdfast._backends.numba.lanes import LANES
 from gdfast._backends.numpy import NumpyBackend
 from gdfast._backends.plan import LOOKAHEAD, PADDING, Plan, is_direct, padded, plan_pass
-from gdfast._shuffle import split
+from gdfast._backends.shuffle import split
 from gdfast._types import Array, Table
 
 _LEAST_WINDOW = 1024

@@ -67,8 +67,8 @@ def compiled(function: Callable[..., None], *variant: object) -> Any:
 @cache
 def _source_hash() -> str:
     here = Path(__file__).parent
-    formulas = ("losses.py", "optimizers.py", "_elementary.py", "_shuffle.py", "_backends/plan.py")
-    paths = [*sorted(here.glob("*.py")), *(here.parents[1] / name for name in formulas)]
+    formulas = ("losses", "optimizers", "_elementary", "_backends/shuffle", "_backends/plan")
+    paths = [*sorted(here.glob("*.py")), *(here.parents[1] / f"{name}.py" for name in formulas)]
     return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()[:12]
 
 

@@ -3,7 +3,6 @@
 from functools import cache
 from typing import Any
 
-from gdfast import _shuffle
 from gdfast._backends.numba.intrinsics import broadcast, call, doubles, integers, load, store, total
 from gdfast._backends.numba.job import (
     CARRIED,
@@ -23,9 +22,9 @@ from gdfast._backends.numba.job import (
 from gdfast._backends.numba.lanes import LANES
 from gdfast._backends.numba.passes import run_batch, scratch_of
 from gdfast._backends.plan import LOOKAHEAD
-from gdfast._shuffle import permute, round_key, sweeps
+from gdfast._backends.shuffle import mix, permute, round_key, scramble, sweeps
 
-for _function in (_shuffle.mix, _shuffle.scramble, round_key, sweeps, permute):
+for _function in (mix, scramble, round_key, sweeps, permute):
     inlined(_function)
 
 

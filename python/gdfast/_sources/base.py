@@ -49,10 +49,12 @@ def thin(function: Callable[[Backend], Array], rows: int, shard: Backend, start:
         picks = marks[(marks >= 0.0) & (marks < shard.rows)].astype(np.int64)
     else:
         reached = np.cumsum(weight)
-        picks = np.searchsorted(reached, marks[(marks >= 0.0) & (marks < reached[-1])], "right")
+        marks = marks[(marks >= 0.0) & (marks < float(reached[-1]))]
+        picks = np.searchsorted(reached, marks, "right")
     if not len(picks):
         return np.zeros(0)
-    if 16 * len(picks) > shard.rows:
+    # A scattered row of column-major data costs a cache line for each cell.
+    if (64 if shard.layout == "columns" else 16) * len(picks) > shard.rows:
         return function(shard)[picks]
     return function(shard.on(shard.data.take(picks)))
 
@@ -125,7 +127,7 @@ class InMemory(Source):
         shard = self.shard
         if shard.layout == "columns" and method.shuffle_seed is not None:
             # A scattered row of column-major data would cost a cache line for each cell.
-            shard = shard.on(shard.data._replace(X=_by_rows(shard.data.X)))
+            shard = shard.by_rows()
         return (shard.standardised(*reading) if reading else shard).descend
 
     def _require_finite(self) -> None:
@@ -133,11 +135,3 @@ class InMemory(Source):
         require_finite("X", X, self._names)
         if y is not None:
             require_finite("y", y[:, 0] if y.shape[1] == 1 else y)
-
-
-def _by_rows(X: Array) -> Array:
-    copy = np.empty(X.shape, X.dtype)
-    size = max(64, (1 << 16) // X.shape[1])  # NumPy transposes far faster within the cache
-    for start in range(0, len(X), size):
-        copy[start : start + size] = X[start : start + size]
-    return copy

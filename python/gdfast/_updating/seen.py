@@ -4,11 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gdfast._backends.base import Backend, Dataset
-from gdfast._source import Source
+from gdfast._backends.base import Backend
+from gdfast._backends.dataset import Dataset
+from gdfast._sources.base import Source
 from gdfast._types import Array
 
-_GLIMPSED_ROWS, _SURVEYED_ROWS = 256, 1024
+#: Wide rows are fewer, within these bounds.
+_GLIMPSED_ROWS, _LEAST_GLIMPSED_ROWS, _GLIMPSED_CELLS = 256, 32, 1 << 18
+_SURVEYED_ROWS = 1024
 
 
 class Seen(NamedTuple):
@@ -65,9 +68,9 @@ def survey(shard: Backend, near: Array | None = None) -> Seen:
         near[X.indices[: X.indptr[1]]] = X.data[: X.indptr[1]]
         near *= density == 1.0  # a shift reaches only the stored cells
     elif near is None:
-        near = X[0 if weight is None else weight.argmax()].astype(np.float64)
+        near = X[0 if weight is None else int(weight.argmax())].astype(np.float64)
     moments = shard.standardised(near, ones).column_moments(weight)
-    moments /= shard.rows if weight is None else weight.sum()
+    moments /= shard.rows if weight is None else float(weight.sum())
     mean = moments[0]
     return Seen(rows, near + mean, np.maximum(moments[1] - mean * mean, 0.0), density)
 
@@ -94,8 +97,11 @@ def _glimpse_shard(shard: Backend) -> Seen:
     rows = shard.rows if counted is None else len(counted)
     if not rows:
         return nothing_seen(shard.columns)
-    if rows > 16 * _GLIMPSED_ROWS:  # on fewer, a pass costs less than the copy
-        picks = np.arange(0, _GLIMPSED_ROWS * rows, rows) // _GLIMPSED_ROWS
+    cells_a_row = shard.extent.cells_a_row
+    count = max(_LEAST_GLIMPSED_ROWS, min(_GLIMPSED_ROWS, _GLIMPSED_CELLS // cells_a_row))
+    # On few rows or cells, a pass costs less than the copy.
+    if rows > (16 if shard.layout == "columns" else 2) * count and rows * cells_a_row > 50_000:
+        picks = np.arange(0, count * rows, rows) // count
         shard = shard.on(shard.data.take(picks if counted is None else counted[picks]))
     return survey(shard)._replace(rows=rows)
 

@@ -13,15 +13,15 @@ from gdfast._inputs.data import Schema
 from gdfast._inputs.options import Controls, Settings
 from gdfast._model import Model
 from gdfast._problem import Problem
-from gdfast._seen import from_scales, glimpse, nothing_seen
 from gdfast._solvers.descent import Descent
 from gdfast._solvers.stepper import method_for
-from gdfast._source import InMemory
+from gdfast._sources.base import InMemory
 from gdfast._training.driver import Ending, Steering, drive
 from gdfast._training.run import Final, Run
 from gdfast._training.validation import objectives, read_rows
+from gdfast._training.verdict import divergence_message, has_diverged, warn_if_short
 from gdfast._types import Array
-from gdfast._verdict import divergence_message, has_diverged, warn_if_short
+from gdfast._updating.seen import from_scales, glimpse, nothing_seen
 from gdfast.losses import Huber
 from gdfast.optimizers import LBFGS
 

@@ -1,0 +1,66 @@
+"""One block of rows in memory, and ways to cut and rearrange it."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gdfast._inputs.sparse import is_sparse, row_range
+from gdfast._types import Array, Indices, Matrix, Table
+
+#: NumPy transposes far faster within the cache.
+_TILE_CELLS, _TILE_COLUMNS = 1 << 15, 128
+_CELLS_A_THREAD = 1 << 20
+
+
+class Dataset(NamedTuple):
+    """Checked arrays. Model column ``c`` reads column ``c % columns`` of y and of the offset."""
+
+    X: Matrix
+    y: Table | None = None
+    weight: Array | None = None
+    offset: Table | None = None
+
+    @property
+    def layout(self) -> str:
+        X = self.X
+        if type(X) is not np.ndarray and is_sparse(X):
+            return "sparse"
+        return "rows" if X.strides[1] == X.itemsize or X.shape[1] == 1 else "columns"
+
+    def take(self, rows: slice | Indices) -> "Dataset":
+        """A slice shares memory; a list of rows is a copy."""
+        X, layout = self.X, self.layout
+        if isinstance(rows, slice):
+            X = row_range(X, rows.start, rows.stop) if layout == "sparse" else X[rows]
+        elif layout == "columns" and type(X) is np.ndarray and X.flags.f_contiguous:
+            X = row_major(X.T.take(rows, axis=1).T)  # reads each column once
+        else:
+            X = X[rows]
+        tables: list[Any] = [None if table is None else table[rows] for table in self[1:]]
+        return Dataset(X, *tables)
+
+
+def row_major(X: Table, threads: int = 1) -> Table:
+    """A copy of a column-major array."""
+    copy, (rows, columns) = np.empty(X.shape, X.dtype), X.shape
+    width = min(columns, max(_TILE_COLUMNS, _TILE_CELLS // rows))
+    height = _TILE_CELLS // width
+    tiles = [
+        np.s_[top : top + height, left : left + width]
+        for top in range(0, rows, height)
+        for left in range(0, columns, width)
+    ]
+    threads = max(1, min(threads, X.size // _CELLS_A_THREAD))
+
+    def fill(share: int) -> None:
+        for tile in tiles[share * len(tiles) // threads : (share + 1) * len(tiles) // threads]:
+            copy[tile] = X[tile]
+
+    if threads == 1:
+        fill(0)
+        return copy
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(threads) as pool:
+        list(pool.map(fill, range(threads)))
+    return copy

@@ -1,9 +1,11 @@
 """The `timed` fixture, through which every figure reaches the report."""
 
 import time
+from importlib.metadata import distributions
 
 import pytest
 
+from gdfast._backends.cpp import instruction_set
 from harness import Entry
 
 #: A contender is repeated until it has had this long, within these numbers of rounds.
@@ -12,6 +14,13 @@ _SECONDS, _LEAST_ROUNDS, _MOST_ROUNDS = 0.7, 3, 300
 _SLOW_SECONDS = 3.0
 #: OpenBLAS's threads spin after a call, and would slow whoever is timed next.
 _SETTLING_SECONDS = 0.2
+_PACKAGES = ("numpy", "scipy", "numba", "scikit-learn", "glum", "snapml", "jax", "dask-ml")
+
+
+def pytest_benchmark_update_machine_info(machine_info):
+    machine_info["vectors"], wanted = instruction_set(), (*_PACKAGES, "scikit-learn-intelex")
+    versions = {each.name.replace("_", "-").lower(): each.version for each in distributions()}
+    machine_info["packages"] = [f"{name} {versions.get(name, 'absent')}" for name in wanted]
 
 
 @pytest.fixture
@@ -76,7 +85,8 @@ def measured(benchmark):
     """``measured(section, name, value, target, is_met)`` reports a figure that is not a race."""
 
     def run(section, name, value, target, is_met):
-        benchmark.pedantic(lambda: None, rounds=1)
-        benchmark.extra_info["figure"] = [section, name, value, target, bool(is_met)]
+        if not (figures := benchmark.extra_info.setdefault("figures", [])):
+            benchmark.pedantic(lambda: None, rounds=1)
+        figures.append([section, name, value, target, bool(is_met)])
 
     return run

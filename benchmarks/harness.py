@@ -3,6 +3,11 @@
 from dataclasses import asdict, dataclass
 from importlib.util import find_spec
 
+import numpy as np
+
+#: The yardstick for memory speed. It does next to no arithmetic, so it is no peer.
+READ = "plain read"
+
 
 @dataclass(frozen=True)
 class Target:
@@ -38,6 +43,14 @@ class Entry:
 
     def as_json(self) -> dict[str, object]:
         return asdict(self)
+
+
+def within(tolerance, expected):
+    def check(actual):
+        error = np.abs(np.asarray(actual) - expected).max() / np.abs(expected).max()
+        return None if error <= tolerance else f"off by {error:.0e}"
+
+    return check
 
 
 def is_installed(module: str) -> bool:

@@ -7,26 +7,12 @@ import json
 import re
 import sys
 from dataclasses import dataclass, field
-from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 from charts import draw_speedups
-from gdfast._backends.cpp import instruction_set
+from harness import READ
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
-PACKAGES = (
-    "numpy",
-    "scipy",
-    "numba",
-    "scikit-learn",
-    "scikit-learn-intelex",
-    "glum",
-    "snapml",
-    "jax",
-    "dask-ml",
-)
-#: The yardstick for memory speed does no arithmetic, so it is no peer.
-NOT_A_PEER = "plain read"
 HEADLINES = (
     ("Loss and gradient", "1,000,000 × 100, float64, row-major"),
     ("Loss and gradient", "1,000,000 × 100, float64, column-major"),
@@ -57,6 +43,11 @@ METHOD = """\
 - The plain read folds the bytes of X and y on every core and does no arithmetic. JAX is given its
   arrays on the device, in its own layout. NumPy and JAX compute float32 data in float32, and
   gdfast in float64.
+- The grid (`benchmarks/grid.py`) crosses nine shapes, from 100 × 1 to 100 × 100,000 and
+  10,000,000 × 1, with storage and batch size, and deals out dtypes, losses and optimizers. At a
+  given rate its peers are a NumPy loop and scikit-learn's SGD. With no tuning its peer is SciPy's
+  L-BFGS on well-scaled columns, which is told the optimum and stops on reaching it, while gdfast
+  must prove that it has. A peer that has not arrived in 4 × gdfast's time counts as arriving then.
 """
 
 
@@ -69,9 +60,7 @@ class Row:
     notes: dict = field(default_factory=dict)
 
     def fastest_peer(self):
-        peers = [
-            name for name in self.counted() if not name.startswith("gdfast") and name != NOT_A_PEER
-        ]
+        peers = [name for name in self.counted() if not name.startswith("gdfast") and name != READ]
         return min(peers, key=self.seconds.get, default=None)
 
     def counted(self):
@@ -90,7 +79,7 @@ class Row:
             if (speedup := self.speedup(contender, against)) is None:
                 continue
             who = "" if contender == "gdfast" else contender.removeprefix("gdfast, ") + " "
-            if against == NOT_A_PEER:
+            if against == READ:
                 text = f"{speedup:.0%} of the read's speed (≥ {wanted:.0%})"
             elif wanted < 1:
                 text = f"{who}{1 / speedup:.2f}× the time of {against} (≤ {1 / wanted:.3g}×)"
@@ -105,11 +94,10 @@ def read(paths):
         results = json.loads(Path(path).read_text())
         for benchmark in results["benchmarks"]:
             info = benchmark["extra_info"]
-            if "figure" in info:
-                section, name, *rest = info["figure"]
+            for section, name, *rest in info.get("figures", ()):
                 sections.setdefault(section, {})
                 figures.setdefault(section, {})[name] = rest
-            elif "work" in info:
+            if "work" in info:
                 work, contender = info["work"], info["contender"]
                 rows = sections.setdefault(work["section"], {})
                 row = rows.setdefault(work["name"], Row(work["name"], work["targets"]))
@@ -171,22 +159,15 @@ def chart(title, labelled_rows):
 
 
 def machine(info):
-    def installed(package):
-        try:
-            return f"{package} {version(package)}"
-        except PackageNotFoundError:
-            return f"{package} absent"
-
-    cpu = info["cpu"]
+    cpu, packages = info["cpu"], ", ".join(info["packages"])
+    hardware = f"{cpu['brand_raw']}, {cpu['count']} cores, {info['vectors']}"
     return (
-        f"Hardware: {cpu['brand_raw']}, {cpu['count']} cores, {instruction_set()}, "
-        f"{info['system']} {info['machine']}. Python {info['python_version']}, "
-        f"{', '.join(map(installed, PACKAGES))}.\n"
+        f"Hardware: {hardware}, {info['system']} {info['machine']}. "
+        f"Python {info['python_version']}, {packages}.\n"
     )
 
 
-def main(paths):
-    info, sections, figures = read(paths)
+def page(info, sections, figures):
     rows = [(section, row) for section, named in sections.items() for row in named.values()]
     headlines = [
         (f"{section}\n{row.name}", row)
@@ -211,19 +192,25 @@ def main(paths):
     ]
     parts += [table(["Section", "Work", "Measured (wanted)"], missed)] * bool(missed)
     for section, named in sections.items():
-        parts.append(f"## {section}\n")
-        if named:
-            parts += [
-                race_table(named.values()),
-                chart(section, named.items()) if len(named) > 3 else "",
-            ]
-        if section in figures:
-            lines = [
-                [name, marked(value, is_met), target]
-                for name, (value, target, is_met) in figures[section].items()
-            ]
-            parts.append(table(["Figure", "Measured", "Target"], lines))
-    (DOCS / "benchmarks.md").write_text("\n".join(filter(None, parts)))
+        parts += [f"## {section}\n", *results(section, named, figures.get(section))]
+    return parts
+
+
+def results(section, rows, figures):
+    if rows:
+        yield race_table(rows.values())
+    if len(rows) > 3:
+        yield chart(section, rows.items())
+    if figures:
+        lines = [
+            [name, marked(value, is_met), target]
+            for name, (value, target, is_met) in figures.items()
+        ]
+        yield table(["Figure", "Measured", "Target"], lines)
+
+
+def main(paths):
+    (DOCS / "benchmarks.md").write_text("\n".join(filter(None, page(*read(paths)))))
 
 
 if __name__ == "__main__":

@@ -14,9 +14,8 @@ from sklearn.linear_model import SGDClassifier, SGDRegressor
 import gdfast
 from datasets import problem
 from gdfast._backends.threads import choose_threads
-from harness import Target, Work, is_installed
+from harness import READ, Target, Work, is_installed, within
 
-READ = "plain read"
 OURS = {"gdfast": "cpp", "gdfast, Numba": "numba", "gdfast, NumPy": "numpy"}
 
 
@@ -24,14 +23,6 @@ def numba_target(columns, order="C"):
     return Target(
         1 / (1.5 if 64 <= columns <= 128 and order == "C" else 2.5), "gdfast", "gdfast, Numba"
     )
-
-
-def within(tolerance, expected):
-    def check(actual):
-        error = np.abs(np.asarray(actual) - expected).max() / np.abs(expected).max()
-        return None if error <= tolerance else f"off by {error:.0e}"
-
-    return check
 
 
 @numba.njit(nogil=True)

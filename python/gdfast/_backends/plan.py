@@ -49,10 +49,11 @@ def plan_pass(
     least_rows = min(
         least_rows, max(rows // 2, 16 * extent.columns // cells), _LONGEST_PART // work
     )
-    least_rows = max(least_rows, _PART_CELLS // work)
-    is_from_memory = extent.rows * cells * extent.cell_bytes > _CACHE_BYTES
-    if shuffled and extent.layout == "rows" and is_from_memory and rows <= 256:
+    is_scattered = shuffled and extent.rows * (cells * extent.cell_bytes + 8) > _CACHE_BYTES
+    if is_scattered and extent.layout == "rows" and rows <= 256:
         least_rows = max(rows // 2, _SCATTERED_PART_CELLS // work)
+    else:
+        least_rows = max(least_rows, min(_PART_CELLS // work, 512 if is_scattered else rows))
     return _split(extent, rows, block_rows, least_rows, work * steps)
 
 

@@ -42,13 +42,13 @@ def plan_pass(
     """For `steps` passes over `batch_size` rows each; 0 means all rows."""
     rows, cells = batch_size or extent.rows, extent.cells_a_row
     block_rows = min(_block_rows(extent, model_columns, shuffled), padded(rows))
-    work = (cells + 4) * model_columns * (4 if extent.layout == "sparse" else 1)
+    a_cell = 4 if extent.layout == "sparse" else 1
+    work = (cells + 4) * model_columns * a_cell
     # Each part has its own sums to clear and add, which must stay small beside its rows.
     sums = extent.columns * model_columns
     least_rows = (16 if sums <= 1 << 14 else 64) * sums // cells
-    least_rows = min(
-        least_rows, max(rows // 2, 16 * extent.columns // cells), _LONGEST_PART // work
-    )
+    halves = max(rows // 2, 16 * extent.columns // (cells * a_cell))
+    least_rows = min(least_rows, halves, _LONGEST_PART // work)
     is_scattered = shuffled and extent.rows * (cells * extent.cell_bytes + 8) > _CACHE_BYTES
     if is_scattered and extent.layout == "rows" and rows <= 256:
         least_rows = max(rows // 2, _SCATTERED_PART_CELLS // work)

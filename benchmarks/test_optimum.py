@@ -149,14 +149,15 @@ _LOWEST = {}
 
 def checker(case, X, y, allowed):
     """Against a far tighter fit of ours. A contender that beats that fails the benchmark."""
-    if case.name not in _LOWEST:
+    key = case.section, case.name
+    if key not in _LOWEST:
         tight = gdfast.Stop(tol=1e-7 if isinstance(case.loss, Quantile) else 1e-13)
-        _LOWEST[case.name] = objective(case, X, y, *ours(case, X, y, stop=tight))
+        _LOWEST[key] = objective(case, X, y, *ours(case, X, y, stop=tight))
 
     @cache
     def gap_of(coef_bytes, intercept_bytes, shape):
         weights = np.frombuffer(coef_bytes).reshape(shape), np.frombuffer(intercept_bytes)
-        return objective(case, X, y, *weights) / _LOWEST[case.name] - 1
+        return objective(case, X, y, *weights) / _LOWEST[key] - 1
 
     def check(weights):
         coef, intercept = (np.asarray(part, dtype=np.float64) for part in weights)

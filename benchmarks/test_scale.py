@@ -1,10 +1,12 @@
 """Chunks against an array, data beyond a memory cap, and a Dask cluster against dask-ml."""
 
 import json
+import os
 import subprocess
 import sys
 import warnings
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -78,6 +80,13 @@ def test_data_four_times_a_memory_cap(measured, files, optimizer, tol):
     assert loss == pytest.approx(best, rel=tol)
     name = f"memory that {optimizer} adds, on {4 * CAP_MB:,} MB in 8 MB chunks"
     measured(SECTION, name, f"{growth:.0f} MB", f"under a cap of {CAP_MB} MB", growth < CAP_MB)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def restore_environment():
+    """Dask sets OMP_NUM_THREADS=1 in this process too, which would slow all later benchmarks."""
+    with mock.patch.dict(os.environ):
+        yield
 
 
 @pytest.fixture(scope="module")

@@ -2,6 +2,8 @@
 
 import os
 import signal
+from contextlib import contextmanager
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -18,15 +20,21 @@ distributed = pytest.importorskip("distributed")
 LENGTHS = (7, 0, 143, 200, 50, 200)
 
 
+@contextmanager
 def start_cluster():
-    return distributed.LocalCluster(
-        n_workers=2,
-        threads_per_worker=1,
-        host="127.0.0.1",
-        dashboard_address=None,
-        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-        silence_logs=50,
-    )
+    # Dask sets OMP_NUM_THREADS=1 in this process too, which would leave later tests one thread.
+    with (
+        mock.patch.dict(os.environ),
+        distributed.LocalCluster(
+            n_workers=2,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+            silence_logs=50,
+        ) as cluster,
+    ):
+        yield cluster
 
 
 @pytest.fixture(scope="module")

@@ -37,6 +37,8 @@ METHOD = """\
   with its gap and time shown. If that time is under the fastest counted peer's, the lead may be
   overstated. newton-cg, which takes minutes on raw columns, is run
   only on scaled and on sparse ones.
+- The cores are those of a shared host. From one run to the next, a ratio can move by half, and for
+  JAX's Adam by more. Column-major data, and small batches split between threads, move the most.
 - "Lead" is the fastest counted peer's time over gdfast's (C++ backend). Under 1× is a loss.
 - "Raw and correlated" columns have scales from 0.1 to 100, non-zero means, and a correlation of
   0.9 between neighbours. The sparse matrix has about 50 cells a row, with Zipf frequencies.

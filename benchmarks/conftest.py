@@ -14,13 +14,23 @@ _SECONDS, _LEAST_ROUNDS, _MOST_ROUNDS = 0.7, 3, 300
 _SLOW_SECONDS = 3.0
 #: OpenBLAS's threads spin after a call, and would slow whoever is timed next.
 _SETTLING_SECONDS = 0.2
-_PACKAGES = ("numpy", "scipy", "numba", "scikit-learn", "glum", "snapml", "jax", "dask-ml")
+_PACKAGES = (
+    "numpy",
+    "scipy",
+    "numba",
+    "scikit-learn",
+    "glum",
+    "snapml",
+    "jax",
+    "dask-ml",
+    "scikit-learn-intelex",
+)
 
 
 def pytest_benchmark_update_machine_info(machine_info):
-    machine_info["vectors"], wanted = instruction_set(), (*_PACKAGES, "scikit-learn-intelex")
+    machine_info["vectors"] = instruction_set()
     versions = {each.name.replace("_", "-").lower(): each.version for each in distributions()}
-    machine_info["packages"] = [f"{name} {versions.get(name, 'absent')}" for name in wanted]
+    machine_info["packages"] = [f"{name} {versions.get(name, 'absent')}" for name in _PACKAGES]
 
 
 @pytest.fixture

@@ -164,3 +164,12 @@ def test_an_exact_fit_to_wide_sparse_data_runs_on_to_rounding(seed):
     model = gdfast.fit(sparse.csr_array(X), y)
     assert model.stop_reason == "converged"
     assert_allclose(model.predict(X), y, atol=1e-10)
+
+
+def test_smoothing_ends_when_a_narrower_kink_needs_no_step():
+    random = np.random.default_rng(0)
+    X = random.standard_normal((400_000, 10))
+    y = X.sum(axis=1) + random.standard_normal(len(X))
+    model = gdfast.fit(X, y, loss="absolute")
+    assert model.stop_reason == "converged"
+    assert model.epochs_run <= 5

@@ -127,7 +127,7 @@ BAD_OPTIONS = [
     ({"optimizer": "adma"}, "'momentum'.*Did you mean 'adam'"),
     ({"loss": "hubert"}, "'squared'.*Did you mean 'huber'"),
     ({"loss": lambda z, y: z - y}, "loss must be one of"),
-    ({"backend": "fortran"}, "'cpp', 'numba', 'numpy'"),
+    ({"backend": "cuda"}, "'cpp', 'numba', 'numpy'"),
     ({"on_divergence": "ignore"}, "'raise', 'return'"),
     ({"lr": 0.1}, "Use learning_rate="),
     ({"max_iter": 10}, "Use epochs="),

@@ -8,7 +8,7 @@ from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from gdfast._backends.dataset import Dataset, row_major
+from gdfast._backends.dataset import Dataset
 from gdfast._inputs.sparse import csr_view
 from gdfast._types import Array, Indices, Matrix
 from gdfast.losses import Loss
@@ -153,10 +153,6 @@ class Backend(ABC):
         X = self.data.X.copy()
         X.sum_duplicates()
         return self.on(self.data._replace(X=X))
-
-    def by_rows(self) -> Self:
-        """On a row-major copy of X."""
-        return self.on(self.data._replace(X=row_major(self.data.X, self.threads)))
 
     def pieces(self, most_rows: int) -> Iterator[Self]:
         if self.rows <= most_rows:

@@ -4,7 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gdfast._inputs.sparse import is_sparse, row_range
+from gdfast._backends.threads import allowed_cpus
+from gdfast._inputs.sparse import row_range
 from gdfast._types import Array, Indices, Matrix, Table
 
 #: NumPy transposes far faster within the cache.
@@ -23,16 +24,16 @@ class Dataset(NamedTuple):
     @property
     def layout(self) -> str:
         X = self.X
-        if type(X) is not np.ndarray and is_sparse(X):
+        if not isinstance(X, np.ndarray):
             return "sparse"
         return "rows" if X.strides[1] == X.itemsize or X.shape[1] == 1 else "columns"
 
     def take(self, rows: slice | Indices) -> "Dataset":
         """A slice shares memory; a list of rows is a copy."""
-        X, layout = self.X, self.layout
+        X = self.X
         if isinstance(rows, slice):
-            X = row_range(X, rows.start, rows.stop) if layout == "sparse" else X[rows]
-        elif layout == "columns" and type(X) is np.ndarray and X.flags.f_contiguous:
+            X = row_range(X, rows.start, rows.stop)
+        elif self.layout == "columns" and X.flags.f_contiguous:
             X = row_major(X.T.take(rows, axis=1).T)  # reads each column once
         else:
             X = X[rows]
@@ -50,7 +51,7 @@ def row_major(X: Table, threads: int = 1) -> Table:
         for top in range(0, rows, height)
         for left in range(0, columns, width)
     ]
-    threads = max(1, min(threads, X.size // _CELLS_A_THREAD))
+    threads = max(1, min(threads, allowed_cpus(), X.size // _CELLS_A_THREAD))
 
     def fill(share: int) -> None:
         for tile in tiles[share * len(tiles) // threads : (share + 1) * len(tiles) // threads]:

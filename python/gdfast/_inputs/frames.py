@@ -70,11 +70,11 @@ def match_columns(X: Any, wanted: Names) -> Any:
     return X.iloc[:, order] if _is_from("pandas", X) else X[:, order]
 
 
-def reordered(y: Any, wanted: Names) -> Any:
-    """Targets with the names that the model knows, in its order. Other names count by position."""
-    names = column_names(y) if wanted else None
-    is_permuted = names and wanted and sorted(names) == sorted(wanted)
-    return match_columns(y, wanted) if is_permuted else y
+def reordered(table: Any, wanted: Names) -> Any:
+    """A frame with just the wanted names, in their order. Other names count by position."""
+    names = column_names(table) if wanted else None
+    is_permuted = names and wanted and set(names) == set(wanted)
+    return match_columns(table, wanted) if is_permuted else table
 
 
 def check_same_index(**arguments: Any) -> None:

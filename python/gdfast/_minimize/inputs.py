@@ -63,9 +63,7 @@ def _read_tables(name: str, given: Any, like: Any = None) -> Tables:
         )
     named = {f"{name}[{index}]": table for index, table in enumerate(_as_tuple(given))}
     for key, counterpart in zip(named, _as_tuple(like), strict=False):
-        ours, theirs = frames.column_names(named[key]), frames.column_names(counterpart)
-        if ours and theirs and set(ours) == set(theirs):
-            named[key] = frames.match_columns(named[key], theirs)
+        named[key] = frames.reordered(named[key], frames.column_names(counterpart))
     frames.check_same_index(**named)
     tables = tuple(
         sparse.as_csr(table) if sparse.is_sparse(table) else as_array(key, table)

@@ -76,13 +76,10 @@ class Searches:
             self.take_pass()
 
     def take_pass(self) -> None:
-        targets = len(self.each)
         self._call.parameters[:, 1] = [search.width for search in self.each]
         loss, gradient = self.space.evaluate(self._stacked(self._asked), self._call)
-        values, gradients = (
-            loss.reshape(targets, -1).sum(axis=1).tolist(),
-            gradient.reshape(targets, -1),
-        )
+        values = self.space.problem.by_target(loss).tolist()
+        gradients = gradient.reshape(len(self.each), -1)
         for target, search in enumerate(self.each):
             if search.outcome is None:
                 try:

@@ -92,8 +92,8 @@ def _row_curvatures(
 ) -> tuple[Array, list[float]]:
     _, y, weight, _ = shard.data
     assert y is not None
-    curvature = np.empty(shard.rows)
-    curvature[...] = loss.steepest_curvature(y[:, target].astype(np.float64), unit)
+    steepest = loss.steepest_curvature(y[:, target].astype(np.float64), unit)
+    curvature = np.broadcast_to(steepest, shard.rows)
     weighted = curvature if weight is None else weight * curvature
     by_weights = weighted * rows.squared_norms(shard)
     sums = [float(term.sum()) for term in (weighted, weighted * curvature, by_weights)]

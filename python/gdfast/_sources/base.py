@@ -7,6 +7,7 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 
 from gdfast._backends.base import Backend, Method, Records, State
+from gdfast._backends.dataset import row_major
 from gdfast._inputs.cells import Names, require_finite
 from gdfast._types import Array, Indices
 
@@ -49,8 +50,7 @@ def thin(function: Callable[[Backend], Array], rows: int, shard: Backend, start:
         picks = marks[(marks >= 0.0) & (marks < shard.rows)].astype(np.int64)
     else:
         reached = np.cumsum(weight)
-        marks = marks[(marks >= 0.0) & (marks < float(reached[-1]))]
-        picks = np.searchsorted(reached, marks, "right")
+        picks = np.searchsorted(reached, marks[(marks >= 0.0) & (marks < reached[-1])], "right")
     if not len(picks):
         return np.zeros(0)
     # A scattered row of column-major data costs a cache line for each cell.
@@ -127,7 +127,7 @@ class InMemory(Source):
         shard = self.shard
         if shard.layout == "columns" and method.shuffle_seed is not None:
             # A scattered row of column-major data would cost a cache line for each cell.
-            shard = shard.by_rows()
+            shard = shard.on(shard.data._replace(X=row_major(shard.data.X, self.threads)))
         return (shard.standardised(*reading) if reading else shard).descend
 
     def _require_finite(self) -> None:

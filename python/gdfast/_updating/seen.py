@@ -68,9 +68,9 @@ def survey(shard: Backend, near: Array | None = None) -> Seen:
         near[X.indices[: X.indptr[1]]] = X.data[: X.indptr[1]]
         near *= density == 1.0  # a shift reaches only the stored cells
     elif near is None:
-        near = X[0 if weight is None else int(weight.argmax())].astype(np.float64)
+        near = X[0 if weight is None else weight.argmax()].astype(np.float64)
     moments = shard.standardised(near, ones).column_moments(weight)
-    moments /= shard.rows if weight is None else float(weight.sum())
+    moments /= shard.rows if weight is None else weight.sum()
     mean = moments[0]
     return Seen(rows, near + mean, np.maximum(moments[1] - mean * mean, 0.0), density)
 

@@ -65,8 +65,7 @@ def update(model: Model, X: Any, y: Any, sample_weight: Any, offset: Any) -> Mod
     # Weights count against those of earlier updates, or a lone row's would mean nothing.
     given_mean = 1.0
     if dataset.weight is not None:
-        heaviest = float(as_numbers("sample_weight", sample_weight).max())
-        given_mean = heaviest / float(dataset.weight.max())
+        given_mean = float(as_numbers("sample_weight", sample_weight).max() / dataset.weight.max())
     mean_weight = given_mean
     if earlier.number:
         mean_weight += (earlier.mean_weight - given_mean) * memory / (memory + rows)
